@@ -1,0 +1,25 @@
+/*
+ * A tree of bitmaps that finds the lowest free objects in constant time. A leaf has a bit for each
+ * of 64 objects, set when it is probably free and in no thread's magazine. A bit above says that
+ * the word below it is probably not zero.
+ *
+ * These are hints: a lost bit hides an object until a scan or the next tick, and a false one costs
+ * a look at a word.
+ */
+#pragma once
+
+#include "proto/layout.h"
+
+#define LEAF_OBJECTS 64
+
+struct leaf {
+	uint32_t first; /* the index of bit 0 */
+	uint64_t bits;
+};
+
+/* Removes up to `most` hints from the lowest leaf that has any. No bits: there are none. */
+struct leaf hints_take(const struct view *view, uint32_t most);
+void hints_add(const struct view *view, const uint32_t *indices, size_t count);
+/* Hints at every FREE word of a slab. */
+void hints_add_slab(const struct view *view, uint32_t slab);
+void hints_remove_slab(const struct view *view, uint32_t slab);

@@ -1,0 +1,15 @@
+/* Values as people type and read them, on a command line or in a config file. */
+#pragma once
+
+#include "proto/options.h"
+
+int value_parse(enum value_kind kind, const char *text, uint64_t *ret);
+int option_parse(struct options *options, const struct option_spec *spec, const char *text);
+
+/* Returned by value, so that several can be arguments of one printf(). */
+struct label {
+	char text[64];
+};
+
+struct label size_label(uint64_t bytes);
+struct label duration_label(uint64_t ms);
