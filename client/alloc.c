@@ -1,0 +1,147 @@
+/*
+ * Acquire and release. An acquire pops an index from the thread's magazine and swaps one word; a
+ * release checks that word, stores it and pushes the index back. Whatever is unusual, from an empty
+ * magazine to a bad handle, falls into a slow path that assumes nothing.
+ */
+#include <string.h>
+
+#include "client/attachment.h"
+#include "proto/error.h"
+
+static inline bool acquire_fast(slabd_cache *cache, struct slabd_object *ret)
+{
+	struct magazine *magazine = magazine_of(cache);
+	uint32_t index;
+	uint64_t seen;
+
+	if (unlikely(!magazine->count || magazine->tick != cache_tick(cache)))
+		return false;
+	index = magazine->objects[--magazine->count];
+	seen = object_acquire(&cache->view.words[index], magazine->tag);
+	if (unlikely(!seen))
+		return false;
+	object_describe(cache, index, handle_after(seen, index), cache->view.geometry.object_size,
+			ret);
+	return true;
+}
+
+/* An object from before the last tick has another tag, so it does not circulate in the magazine. */
+static inline bool release_fast(slabd_cache *cache, slabd_handle handle)
+{
+	struct magazine *magazine = magazine_of(cache);
+	const uint32_t index = handle_index(handle);
+
+	if (unlikely(index >= magazine->limit || magazine->count == magazine->capacity ||
+		     word_peek(&cache->view.words[index]) !=
+			     word_moved(handle, HELD, magazine->tag) ||
+		     atomic_load_explicit(&cache->view.header->waiters, memory_order_relaxed)))
+		return false;
+	object_release(&cache->view.words[index], handle, CAUSE_RELEASED);
+	magazine->objects[magazine->count++] = index;
+	return true;
+}
+
+static __attribute__((noinline)) int prepare(const slabd_cache *cache,
+					     const struct slabd_object *object)
+{
+	const size_t copied = cache->options.prototype_size;
+
+	memcpy(object->data, cache_prototype(cache), copied);
+	if (cache->options.zero)
+		memset((char *)object->data + copied, 0, object->size - copied);
+	return 0;
+}
+
+static __attribute__((noinline)) int acquire_slow(slabd_cache *cache, struct slabd_object *ret,
+						  enum patience patience, int timeout_ms)
+{
+	slabd_handle handle;
+	int r = attachment_ensure(cache) ?: search(cache, patience, timeout_ms, &handle);
+
+	if (r < 0)
+		return r;
+	object_describe(cache, handle_index(handle), handle, cache->view.geometry.object_size, ret);
+	return cache->prepares ? prepare(cache, ret) : 0;
+}
+
+static inline int acquire(slabd_cache *cache, struct slabd_object *ret, enum patience patience,
+			  int timeout_ms)
+{
+	if (unlikely(!acquire_fast(cache, ret)))
+		return acquire_slow(cache, ret, patience, timeout_ms);
+	return unlikely(cache->prepares) ? prepare(cache, ret) : 0;
+}
+
+static __attribute__((noinline)) int release_slow(slabd_cache *cache, slabd_handle handle)
+{
+	struct magazine stand_in, *magazine;
+	int r = attachment_ensure(cache);
+
+	if (r < 0)
+		return r;
+	magazine = magazine_get(cache, &stand_in);
+	if (magazine->count == magazine->capacity)
+		magazine_flush(cache, magazine, magazine->capacity / 2);
+	if (release_fast(cache, handle))
+		return 0;
+
+	r = check_held(cache, handle);
+	if (r < 0)
+		return r;
+	object_release(&cache->view.words[handle_index(handle)], handle, CAUSE_RELEASED);
+	object_announce(&cache->view, handle_index(handle));
+	return 0;
+}
+
+static inline int release(slabd_cache *cache, slabd_handle handle)
+{
+	return likely(release_fast(cache, handle)) ? 0 : release_slow(cache, handle);
+}
+
+int slabd_acquire(slabd_cache *cache, struct slabd_object *ret)
+{
+	return acquire(cache, ret, WAIT_FOR_GROWTH, 0);
+}
+
+int slabd_try_acquire(slabd_cache *cache, struct slabd_object *ret)
+{
+	return acquire(cache, ret, WAIT_FOR_NOTHING, 0);
+}
+
+int slabd_acquire_wait(slabd_cache *cache, int timeout_ms, struct slabd_object *ret)
+{
+	if (unlikely(timeout_ms < -1))
+		return fail(EINVAL, "the timeout must be -1 or more, not %d", timeout_ms);
+	return acquire(cache, ret, WAIT_FOR_RELEASE, timeout_ms);
+}
+
+int slabd_release(slabd_cache *cache, slabd_handle handle)
+{
+	return release(cache, handle);
+}
+
+int slabd_acquire_bulk(slabd_cache *cache, struct slabd_object *ret, size_t count)
+{
+	if (unlikely(count > cache->view.geometry.limit))
+		return fail(ENOSPC, "%zu objects are more than the limit of cache \"%s\", %u",
+			    count, cache->name, cache->view.geometry.limit);
+
+	for (size_t done = 0; done < count; done++) {
+		int r = acquire(cache, &ret[done], WAIT_FOR_GROWTH, 0);
+
+		if (unlikely(r < 0)) {
+			slabd_release_bulk(cache, ret, done);
+			return r;
+		}
+	}
+	return 0;
+}
+
+int slabd_release_bulk(slabd_cache *cache, const struct slabd_object *objects, size_t count)
+{
+	int error = 0;
+
+	for (size_t i = 0; i < count; i++)
+		error = release(cache, objects[i].handle) ?: error;
+	return error;
+}

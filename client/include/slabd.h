@@ -1,0 +1,129 @@
+/*
+ * libslabd: named caches of fixed-size objects, shared between processes.
+ *
+ * A call that fails returns a negative errno, and slabd_last_error() says why. Every call is
+ * thread-safe, except that closing something must not race with its use. After fork() the child
+ * owns nothing of its parent's, and may go on using the same `slabd` and `slabd_cache`.
+ */
+#ifndef SLABD_H
+#define SLABD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct slabd slabd;
+/* An attachment: one process's mapping of one cache. It owns the objects that it takes. */
+typedef struct slabd_cache slabd_cache;
+/* One use of one object. Never 0; in text, 16 hex digits. */
+typedef uint64_t slabd_handle;
+/* An attachment, as others name it. Never 0. */
+typedef uint64_t slabd_peer;
+
+#define SLABD_ANYONE UINT64_MAX
+#define SLABD_NEVER UINT64_MAX
+
+struct slabd_object {
+	slabd_handle handle;
+	void *data;
+	size_t size;
+};
+
+#define SLABD_CACHE_ZERO (1u << 0) /* at every acquire, clear what the prototype does not cover */
+#define SLABD_CACHE_NO_REAP (1u << 1) /* never give pages back: for io_uring, CUDA or RDMA */
+
+/* Zero means the default. */
+struct slabd_cache_options {
+	size_t struct_size;    /* sizeof(struct slabd_cache_options) */
+	size_t object_size;    /* 1 byte to 16 GiB */
+	size_t align;	       /* a power of two up to 2 MiB; 64, or less for smaller objects */
+	size_t prewarm;	       /* objects made at once */
+	size_t reserve;	       /* objects never reaped */
+	size_t limit;	       /* objects at most; what fits in 4 GiB, from 16 to 2^24 */
+	const void *prototype; /* copied over the start of an object at every acquire */
+	size_t prototype_size;
+	uint64_t flags;		   /* SLABD_CACHE_* */
+	uint64_t offer_timeout_ms; /* when untaken offers expire, or SLABD_NEVER; 5 minutes */
+	uint32_t max_readers;	   /* borrows of one object at a time, up to 1024; 16 */
+	uint32_t mode;		   /* attaching takes both r and w; 0600 */
+	uint32_t owner;		   /* a user ID; the caller's */
+	uint32_t group;		   /* a group ID; the caller's */
+};
+
+struct slabd_cache_stats {
+	size_t struct_size; /* sizeof(struct slabd_cache_stats) */
+	uint64_t padded_size;
+	uint64_t active_objects;
+	uint64_t total_objects;
+	uint64_t slabs;
+	uint64_t resident_bytes;
+	uint64_t attachments;
+};
+
+/*
+ * NULL means $SLABD_SOCKET, else $XDG_RUNTIME_DIR/slabd/socket if it exists, else
+ * /run/slabd/socket. Later requests reconnect as they need to.
+ */
+int slabd_connect(const char *socket_path, slabd **ret);
+/* Open caches stay usable until they are closed. */
+void slabd_disconnect(slabd *daemon);
+/* How long a request may take before it fails with -ETIMEDOUT; 5000 at first. */
+int slabd_set_timeout(slabd *daemon, int timeout_ms);
+
+/* Opens the cache instead if it exists and agrees with every option that is set; else -EEXIST. */
+int slabd_cache_create(slabd *daemon, const char *name, const struct slabd_cache_options *options,
+		       slabd_cache **ret);
+int slabd_cache_open(slabd *daemon, const char *name, slabd_cache **ret);
+/* Releases all that this attachment holds. The cache lives on. */
+void slabd_cache_close(slabd_cache *cache);
+/* -EBUSY while objects are in use. */
+int slabd_cache_destroy(slabd *daemon, const char *name);
+/* Gives back every wholly free slab above the reserve. NULL means every cache that you may use. */
+int slabd_cache_shrink(slabd *daemon, const char *name);
+
+/* The options, with defaults filled in, as they were when the cache was opened. */
+int slabd_cache_get_options(slabd_cache *cache, struct slabd_cache_options *ret);
+/* Asks the daemon. */
+int slabd_cache_get_stats(slabd_cache *cache, struct slabd_cache_stats *ret);
+/* The addresses at which this attachment's objects can lie. */
+int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size);
+int slabd_cache_peer(slabd_cache *cache, slabd_peer *ret);
+
+/* Waits for growth if it must. -ENOSPC at the limit. */
+int slabd_acquire(slabd_cache *cache, struct slabd_object *ret);
+/* Never waits: -EAGAIN if the cache has to grow first, which it has then been asked to. */
+int slabd_try_acquire(slabd_cache *cache, struct slabd_object *ret);
+/* At the limit, waits for a release; -1 means without end. -ETIMEDOUT, or -EINTR on a signal. */
+int slabd_acquire_wait(slabd_cache *cache, int timeout_ms, struct slabd_object *ret);
+/* -ESTALE, and nothing changes, unless this attachment holds or borrows what the handle names. */
+int slabd_release(slabd_cache *cache, slabd_handle handle);
+
+/* Acquires all `count` objects, or none. */
+int slabd_acquire_bulk(slabd_cache *cache, struct slabd_object *ret, size_t count);
+/* Releases every object whose handle is good. Returns an error if any was not. */
+int slabd_release_bulk(slabd_cache *cache, const struct slabd_object *objects, size_t count);
+
+/* To one taker, or SLABD_ANYONE. -ESRCH, and the object stays yours, if the taker is gone. */
+int slabd_offer(slabd_cache *cache, slabd_handle handle, size_t length, slabd_peer taker);
+/* Makes an offered object yours, under a new handle. Its size is the sender's length. */
+int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
+/* No more takers. -ESTALE if nothing was left to take. */
+int slabd_revoke(slabd_cache *cache, slabd_handle handle);
+
+/*
+ * Calls any method of the protocol, such as "io.slabd.ListCaches". The parameters are a JSON object
+ * or NULL, and the reply is a JSON object, to be given to free().
+ */
+int slabd_call(slabd *daemon, const char *method, const char *parameters, char **ret_reply);
+
+/* This thread's last failure, as a sentence that is valid until its next call. */
+const char *slabd_last_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
