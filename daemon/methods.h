@@ -1,0 +1,26 @@
+/* The methods of the protocol. proto/io.slabd.varlink describes them. */
+#pragma once
+
+#include "daemon/request.h"
+
+const struct method *method_find(const char *name);
+int method_refuse_unknown(struct request *request, const char *name);
+
+/* manage.c */
+int handle_create_cache(struct request *request);
+int handle_destroy_cache(struct request *request);
+int handle_attach(struct request *request);
+int handle_grow(struct request *request);
+int handle_shrink(struct request *request);
+
+/* inspect.c */
+int handle_get_cache(struct request *request);
+int handle_list_caches(struct request *request);
+/* Answers with a census of request->cache. */
+int reply_with_cache(struct request *request);
+/* A cache's name, ID and options. */
+json_t *cache_identity(const struct cache *cache);
+
+/* proxy.c */
+int handle_acquire(struct request *request);
+int handle_release(struct request *request);
