@@ -1,0 +1,227 @@
+/* The command line, and the help that describes it. */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "client/cli/slabctl.h"
+
+#define WORD_MAX 32
+
+enum flag_id {
+	FLAG_SOCKET,
+	FLAG_JSON,
+	FLAG_TIMEOUT,
+	FLAG_HELP,
+	FLAG_VERSION,
+	FLAG_FORCE,
+	FLAG_SORT,
+	FLAGS,
+};
+
+/* getopt_long() returns these, clear of any character. Cache options follow the flags. */
+#define FIRST_CODE 256
+
+static const struct flag {
+	const char *name;
+	const char *value;
+	unsigned only_for;
+	const char *help;
+} flags[FLAGS] = {
+	[FLAG_SOCKET] = { "socket", "PATH", 0,
+			  "the daemon's socket (default: $SLABD_SOCKET, or the usual)" },
+	[FLAG_JSON] = { "json", NULL, 0, "print JSON" },
+	[FLAG_TIMEOUT] = { "timeout", "DURATION", 0,
+			   "how long to wait for the daemon (default 5s)" },
+	[FLAG_HELP] = { "help", NULL, 0, "this help, or a verb's" },
+	[FLAG_VERSION] = { "version", NULL, 0, "the version" },
+	[FLAG_FORCE] = { "force", NULL, TAKES_FORCE,
+			 "also with objects in use, if nobody is attached" },
+	[FLAG_SORT] = { "sort", "COLUMN", TAKES_SORT, "sort by a column, numbers largest first" },
+};
+
+static const char *const value_names[] = {
+	[VALUE_SIZE] = "SIZE", [VALUE_COUNT] = "N",	[VALUE_DURATION] = "DURATION",
+	[VALUE_USER] = "USER", [VALUE_GROUP] = "GROUP", [VALUE_MODE] = "OCTAL",
+	[VALUE_SWITCH] = NULL,
+};
+
+static bool verb_takes_option(const struct verb *verb, const struct option_spec *spec)
+{
+	return spec->flag && (verb->takes & TAKES_OPTIONS);
+}
+
+static void print_flag(const char *name, const char *value, const char *help)
+{
+	printf("  --%s %-*s%s\n", name, 23 - (int)strlen(name), value ?: "", help);
+}
+
+static void print_help(void)
+{
+	puts("Usage: slabctl [OPTION]... VERB [ARGUMENT]...\n"
+	     "Inspect and manage the caches of a slabd daemon.\n");
+	for (const struct verb *verb = verbs; verb->name; verb++)
+		printf("  %s %-*s%s\n", verb->name, 25 - (int)strlen(verb->name), verb->operands,
+		       verb->summary);
+	putchar('\n');
+	for (const struct flag *flag = flags; flag < flags + FLAGS; flag++)
+		if (!flag->only_for)
+			print_flag(flag->name, flag->value, flag->help);
+	puts("\n\"slabctl VERB --help\" gives a verb's options and an example.");
+}
+
+static void print_verb_help(const struct verb *verb)
+{
+	printf("Usage: slabctl %s %s%s[OPTION]...\n%s.\n\n", verb->name, verb->operands,
+	       *verb->operands ? " " : "", verb->summary);
+	for_each_option(spec)
+		if (verb_takes_option(verb, spec))
+			print_flag(spec->flag, value_names[spec->kind], spec->help);
+	for (const struct flag *flag = flags; flag < flags + FLAGS; flag++)
+		if (flag->only_for & verb->takes || flag < flags + FLAG_HELP)
+			print_flag(flag->name, flag->value, flag->help);
+	printf("\nExample: slabctl %s\n", verb->example);
+}
+
+static __attribute__((noreturn)) void exit_with_usage_error(const struct verb *verb)
+{
+	fprintf(stderr, "slabctl: %s\nTry \"slabctl %s%s--help\".\n", error_last(),
+		verb ? verb->name : "", verb ? " " : "");
+	exit(EXIT_USAGE);
+}
+
+#define usage_error(verb, ...) (error_set(__VA_ARGS__), exit_with_usage_error(verb))
+
+static unsigned edit_distance(const char *typed, const char *known)
+{
+	const size_t length = strnlen(typed, WORD_MAX);
+	unsigned row[WORD_MAX + 1];
+
+	for (size_t i = 0; i <= length; i++)
+		row[i] = i;
+	for (; *known; known++) {
+		unsigned diagonal = row[0]++;
+
+		for (size_t i = 1; i <= length; i++) {
+			const unsigned replaced = diagonal + ((typed[i - 1] | ' ') != *known);
+
+			diagonal = row[i];
+			row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
+		}
+	}
+	return row[length];
+}
+
+static const struct verb *find_verb(const char *name)
+{
+	const struct verb *closest = verbs;
+
+	for (const struct verb *verb = verbs; verb->name; verb++) {
+		if (strcasecmp(verb->name, name) == 0)
+			return verb;
+		if (edit_distance(name, verb->name) < edit_distance(name, closest->name))
+			closest = verb;
+	}
+	if (edit_distance(name, closest->name) <= 2)
+		usage_error(NULL, "unknown verb \"%s\"; did you mean \"%s\"?", name, closest->name);
+	usage_error(NULL, "unknown verb \"%s\"", name);
+}
+
+static int apply_flag(struct invocation *invocation, enum flag_id flag)
+{
+	switch (flag) {
+	case FLAG_SOCKET:
+		invocation->socket_path = optarg;
+		return 0;
+	case FLAG_JSON:
+		invocation->json = true;
+		return 0;
+	case FLAG_TIMEOUT:
+		return value_parse(VALUE_DURATION, optarg, &invocation->timeout_ms);
+	case FLAG_FORCE:
+		invocation->force = true;
+		return 0;
+	case FLAG_SORT:
+		invocation->sort = optarg;
+		return 0;
+	case FLAG_VERSION:
+		puts("slabctl " SLABD_VERSION);
+		exit(EXIT_SUCCESS);
+	default:
+		return 0;
+	}
+}
+
+/* Returns a bit for each flag that was given. */
+static unsigned parse_flags(int argc, char **argv, struct invocation *invocation)
+{
+	struct option options[FLAGS + OPTIONS + 1] = { 0 }, *option = options;
+	unsigned given = 0;
+	int code;
+
+	for (int i = 0; i < FLAGS; i++)
+		*option++ =
+			(struct option){ flags[i].name, !!flags[i].value, NULL, FIRST_CODE + i };
+	for_each_option(spec)
+		if (spec->flag)
+			*option++ =
+				(struct option){ spec->flag, spec->kind != VALUE_SWITCH, NULL,
+						 FIRST_CODE + FLAGS + (int)(spec - option_specs) };
+
+	opterr = 0;
+	while ((code = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
+		if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
+			usage_error(NULL, "unknown option \"-%c\"", optopt);
+		if (code == '?' || code == ':')
+			usage_error(NULL, "option \"%s\" %s", argv[optind - 1],
+				    code == ':' ? "needs a value"
+				    : optopt	? "takes no value"
+						: "is unknown");
+		code = code == 'h' ? FLAG_HELP : code - FIRST_CODE;
+		if (code < FLAGS)
+			given |= 1U << code;
+		if ((code < FLAGS ? apply_flag(invocation, code)
+				  : option_parse(&invocation->options, &option_specs[code - FLAGS],
+						 optarg ?: "yes")) < 0)
+			exit_with_usage_error(NULL);
+	}
+	return given;
+}
+
+static void check_against_verb(const struct verb *verb, const struct invocation *invocation,
+			       unsigned given)
+{
+	for (int i = 0; i < FLAGS; i++)
+		if (given & 1U << i && flags[i].only_for && !(flags[i].only_for & verb->takes))
+			usage_error(verb, "%s does not take --%s", verb->name, flags[i].name);
+	for_each_option(spec)
+		if (option_is_given(&invocation->options, spec) && !verb_takes_option(verb, spec))
+			usage_error(verb, "%s does not take --%s", verb->name, spec->flag);
+	if (invocation->operand_count > verb->operands_max)
+		usage_error(verb, "unexpected \"%s\"; quote a value that has a space in it",
+			    invocation->operands[verb->operands_max]);
+	if (invocation->operand_count < verb->operands_min ||
+	    (verb->takes & TAKES_OPTIONS && !invocation->options.object_size))
+		usage_error(verb, "%s needs %s", verb->name, verb->operands);
+}
+
+const struct verb *parse_arguments(int argc, char **argv, struct invocation *ret)
+{
+	unsigned given = parse_flags(argc, argv, ret);
+	const struct verb *verb;
+
+	if (optind < argc && strcmp(argv[optind], "help") == 0) {
+		given |= 1U << FLAG_HELP;
+		optind++;
+	}
+	verb = optind < argc ? find_verb(argv[optind++]) : NULL;
+	if (given & 1U << FLAG_HELP) {
+		verb ? print_verb_help(verb) : print_help();
+		exit(EXIT_SUCCESS);
+	}
+	if (!verb)
+		usage_error(NULL, "a verb is needed, such as \"list\"");
+	ret->operands = argv + optind;
+	ret->operand_count = argc - optind;
+	check_against_verb(verb, ret, given);
+	return verb;
+}

@@ -1,0 +1,73 @@
+#include <stdio.h>
+
+#include "client/cli/slabctl.h"
+
+/* clang-format off */
+const struct verb verbs[] = {
+	{ "list", "", 0, 0, TAKES_SORT, verb_list,
+	  "List the caches", "list --sort resident" },
+	{ "show", "CACHE", 1, 1, 0, verb_show,
+	  "Show one cache's options and counts", "show frames" },
+	{ "create", "CACHE --size SIZE", 1, 1, TAKES_OPTIONS, verb_create,
+	  "Create a cache", "create frames --size 3MiB --prewarm 4 --limit 64" },
+	{ "destroy", "CACHE", 1, 1, TAKES_FORCE, verb_destroy,
+	  "Destroy a cache that has no objects in use", "destroy frames" },
+	{ "shrink", "[CACHE]", 0, 1, 0, verb_shrink,
+	  "Give wholly free slabs back to the kernel now", "shrink frames" },
+	{ 0 },
+};
+/* clang-format on */
+
+int from_library(int result)
+{
+	if (result < 0)
+		error_set("%s", slabd_last_error());
+	return result;
+}
+
+int ask(const struct invocation *invocation, const char *method, json_t *parameters, json_t **ret)
+{
+	char *text = parameters ? wire_encode(parameters) : NULL, *reply = NULL;
+	int r = text ? from_library(slabd_call(invocation->daemon, method, text, &reply)) : -EINVAL;
+
+	if (r == 0 && ret && !(*ret = json_loads(reply, 0, NULL)))
+		r = fail_memory();
+	json_decref(parameters);
+	free(text);
+	free(reply);
+	return r;
+}
+
+json_t *cache_parameters(const struct invocation *invocation)
+{
+	const char *name = invocation->operands[0];
+
+	return name_check(name) < 0 ? NULL : json_pack("{ss}", "name", name);
+}
+
+int print_json(const json_t *value)
+{
+	json_dumpf(value, stdout,
+		   JSON_ENSURE_ASCII | (isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT));
+	putchar('\n');
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct invocation invocation = { 0 };
+	const struct verb *verb = parse_arguments(argc, argv, &invocation);
+	int r = from_library(slabd_connect(invocation.socket_path, &invocation.daemon));
+
+	if (r == 0 && invocation.timeout_ms)
+		r = from_library(slabd_set_timeout(invocation.daemon,
+						   MIN(invocation.timeout_ms, INT32_MAX)));
+	r = r ?: verb->run(&invocation);
+	/* With SIGPIPE ignored by our parent, a reader that has had enough is still no failure. */
+	if (r == 0 && (fflush(stdout) == EOF || ferror(stdout)) && errno != EPIPE)
+		r = fail_system("cannot write to standard output");
+	if (r < 0)
+		fprintf(stderr, "slabctl: %s\n", error_last());
+	slabd_disconnect(invocation.daemon);
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,74 @@
+#include <stdio.h>
+
+#include "client/cli/slabctl.h"
+#include "client/cli/table.h"
+
+/* A title without a field begins a line. */
+static const struct column lines[] = {
+	{ "Objects" },
+	{ "active", "active_objects", CELL_COUNT },
+	{ "total", "total_objects", CELL_COUNT },
+	{ "peak", "peak_objects", CELL_COUNT },
+	{ "limit", "limit", CELL_COUNT },
+	{ "reserve", "reserve", CELL_COUNT },
+	{ "prewarm", "prewarm", CELL_COUNT },
+	{ "Each" },
+	{ "size", "object_size", CELL_SIZE },
+	{ "padded", "padded_size", CELL_SIZE },
+	{ "align", "align", CELL_SIZE },
+	{ "prototype", "prototype_size", CELL_SIZE },
+	{ "zeroed", "zero", CELL_SWITCH },
+	{ "Slabs" },
+	{ "full", "full_slabs", CELL_COUNT },
+	{ "partial", "partial_slabs", CELL_COUNT },
+	{ "empty", "empty_slabs", CELL_COUNT },
+	{ "size", "slab_size", CELL_SIZE },
+	{ "objects each", "objects_per_slab", CELL_COUNT },
+	{ "Memory" },
+	{ "resident", "resident_bytes", CELL_SIZE },
+	{ "wasted", "wasted_bytes", CELL_SIZE },
+	{ "next reap in", "next_reap_ms", CELL_DURATION },
+	{ "never reaped", "no_reap", CELL_SWITCH },
+	{ "Hand-off" },
+	{ "readers at most", "max_readers", CELL_COUNT },
+	{ "offers expire after", "offer_timeout_ms", CELL_DURATION },
+	{ "Access" },
+	{ "owner", "owner", CELL_USER },
+	{ "group", "group", CELL_GROUP },
+	{ "mode", "mode", CELL_TEXT },
+	{ "attachments", "attachments", CELL_COUNT },
+	{ "So far" },
+	{ "acquires", "acquires", CELL_COUNT },
+	{ "failed", "failed_acquires", CELL_COUNT },
+	{ "grows", "grows", CELL_COUNT },
+	{ "reaps", "reaps", CELL_COUNT },
+	{ "reclaims", "reclaims", CELL_COUNT },
+	{ "expiries", "expiries", CELL_COUNT },
+	{ 0 },
+};
+
+static void print_lines(const json_t *cache)
+{
+	for (const struct column *item = lines; item->title; item++) {
+		if (item->field)
+			printf("%s%s %s", item[-1].field ? ", " : "", item->title,
+			       cell_label(item, cache).text);
+		else
+			printf("\n  %-10s", item->title);
+	}
+	putchar('\n');
+}
+
+int verb_show(const struct invocation *invocation)
+{
+	json_auto_t *reply = NULL;
+	int r = ask(invocation, "io.slabd.GetCache", cache_parameters(invocation), &reply);
+
+	if (r < 0)
+		return r;
+	if (invocation->json)
+		return print_json(reply);
+	printf("%s%s%s", style_bold(), invocation->operands[0], style_plain());
+	print_lines(json_object_get(reply, "cache"));
+	return 0;
+}

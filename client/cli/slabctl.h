@@ -1,0 +1,60 @@
+/* What slabctl's verbs share. */
+#pragma once
+
+#include <slabd.h>
+
+#include "proto/error.h"
+#include "proto/spelling.h"
+#include "proto/wire.h"
+
+/* The command line, parsed. */
+struct invocation {
+	slabd *daemon;
+	const char *socket_path;
+	uint64_t timeout_ms;
+	char **operands;
+	int operand_count;
+	struct options options;
+	bool json;
+	bool force;
+	const char *sort;
+};
+
+enum {
+	TAKES_OPTIONS = 1 << 0,
+	TAKES_FORCE = 1 << 1,
+	TAKES_SORT = 1 << 2,
+};
+
+struct verb {
+	const char *name;
+	const char *operands;
+	int operands_min, operands_max;
+	unsigned takes;
+	int (*run)(const struct invocation *invocation);
+	const char *summary;
+	const char *example;
+};
+
+extern const struct verb verbs[];
+
+/* arguments.c. Exits on a usage error, and after --help or --version. */
+const struct verb *parse_arguments(int argc, char **argv, struct invocation *ret);
+
+/* main.c */
+/* Turns the library's last error into ours. */
+int from_library(int result);
+/* Takes the parameters. `ret` may be NULL. */
+int ask(const struct invocation *invocation, const char *method, json_t *parameters, json_t **ret);
+/* {"name": the first operand}, checked; or NULL and an error. */
+json_t *cache_parameters(const struct invocation *invocation);
+int print_json(const json_t *value);
+
+/* manage.c */
+int verb_create(const struct invocation *invocation);
+int verb_destroy(const struct invocation *invocation);
+int verb_shrink(const struct invocation *invocation);
+
+/* list.c, show.c */
+int verb_list(const struct invocation *invocation);
+int verb_show(const struct invocation *invocation);

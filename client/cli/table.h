@@ -1,0 +1,33 @@
+/* Shows the fields of JSON objects to people. */
+#pragma once
+
+#include "proto/spelling.h"
+
+enum cell_kind {
+	CELL_TEXT,
+	CELL_COUNT,
+	CELL_SIZE,
+	CELL_DURATION,
+	CELL_SWITCH,
+	CELL_USER,
+	CELL_GROUP,
+};
+
+/* A NULL title ends an array of these. */
+struct column {
+	const char *title;
+	const char *field;
+	enum cell_kind kind;
+};
+
+#define COLUMNS_MAX 24
+
+struct label cell_label(const struct column *column, const json_t *row);
+/* Text goes upwards and numbers downwards. Ties keep their order. */
+int table_sort(const struct column *columns, json_t *rows, const char *title);
+void table_print(const struct column *columns, const json_t *rows);
+
+/* Each is "" unless standard output is a terminal and NO_COLOR is not set. */
+const char *style_bold(void);
+const char *style_plain(void);
+bool colour_is_wanted(void);

@@ -1,0 +1,36 @@
+#!/bin/bash
+# The tour that "make demo" gives. Usage: demo.sh BUILD_DIRECTORY
+set -euo pipefail
+build=$1
+interval=500ms
+if [[ $# -eq 1 ]]; then
+	exec "$build/slabd" --reap-interval "$interval" -- "$0" "$build" inside
+fi
+PATH=$build:$build/examples:$PATH
+
+echo "1. A cache grows and shrinks. This daemon reaps every $interval; the default is 30s."
+spawner
+
+file=$build/slabd
+echo
+echo "2. One process streams $file ($(wc -c <"$file") bytes) to another through a cache."
+sent=$(sha256sum <"$file")
+received=$(send <"$file" | receive | sha256sum)
+echo "  sent      ${sent%% *}"
+echo "  received  ${received%% *}"
+[[ $sent == "$received" ]]
+echo "  The checksums match."
+
+echo
+echo "3. A process is killed while it holds objects."
+slabctl create frames --size "3 MiB" --limit 8
+coproc holder { exec holder frames 8; }
+victim=$!
+disown
+read -r report <&"${holder[0]}"
+echo "  $report:"
+slabctl list | sed 's/^/    /'
+kill -KILL "$victim"
+until slabctl --json show frames | grep -q '"active_objects":0,'; do sleep 0.01; done
+echo "  After kill -9, they are back:"
+slabctl list | sed 's/^/    /'
