@@ -53,6 +53,7 @@ struct heirloom {
 };
 
 struct slabd_cache {
+	char colour[0xb80]; /* see HEADER_AT */
 	struct view view;
 	char *objects;
 	bool prepares; /* an acquire writes to the object */
@@ -69,8 +70,8 @@ struct slabd_cache {
 
 /* A page boundary wherever Linux runs. */
 #define LIFELINE_OFFSET (64 * KIB)
-/* Always zeros: the magazine of a thread that has none. */
-#define NO_MAGAZINE_OFFSET (LIFELINE_OFFSET + MAGAZINE_SIZE)
+/* Always zeros: the magazine of a thread that has none. For the odd offset, see HEADER_AT. */
+#define NO_MAGAZINE_OFFSET (LIFELINE_OFFSET + 0x6c0)
 #define FIRST_MAGAZINE_OFFSET (NO_MAGAZINE_OFFSET + MAGAZINE_SIZE)
 #define ATTACHMENT_SIZE (FIRST_MAGAZINE_OFFSET + (size_t)MAGAZINES * MAGAZINE_SIZE)
 

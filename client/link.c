@@ -62,8 +62,9 @@ static int link_open(slabd *daemon, struct link **ret)
 	*ret = malloc(sizeof(**ret));
 	if (!*ret)
 		return fail_memory();
-	**ret = (struct link){ fd, status.st_ino, process_identity(), { REPLY_SIZE_MAX } };
-	fd = -1;
+	**ret = (struct link){
+		take_fd(&fd), status.st_ino, process_identity(), { REPLY_SIZE_MAX }
+	};
 	return 0;
 }
 
@@ -248,10 +249,13 @@ void link_notify(slabd *daemon, const char *method, json_t *parameters)
 {
 	char *text = call_encode(method, parameters, true);
 	ssize_t size = text ? (ssize_t)strlen(text) + 1 : 0;
-	struct link *link;
 
 	/* The idle connection may be to a daemon that has since restarted. */
-	for (int attempt = 0; text && attempt < 2 && link_get(daemon, &link) == 0; attempt++) {
+	for (int attempt = 0; text && attempt < 2; attempt++) {
+		struct link *link = NULL;
+
+		if (link_get(daemon, &link) < 0)
+			break;
 		if (wire_send(link->fd, text, size, NULL, 0) == size) {
 			link_put(daemon, link);
 			break;

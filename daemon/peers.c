@@ -100,9 +100,8 @@ int peer_attach(struct cache *cache, const struct caller *caller, uint64_t *ret_
 	if (r < 0)
 		return r;
 	*ret_peer = occupy_slot(cache, slot, &caller->credentials);
-	ret_fds[0] = locked_fd;
-	ret_fds[1] = plain_fd;
-	locked_fd = plain_fd = -1;
+	ret_fds[0] = take_fd(&locked_fd);
+	ret_fds[1] = take_fd(&plain_fd);
 	return 0;
 }
 

@@ -51,10 +51,8 @@ static int reply_with_object(struct request *request)
 	const struct view *view = &request->cache->view;
 	const uint32_t index = handle_index(request->found);
 	json_auto_t *handle = id_to_json(request->found);
-	json_t *reply = json_pack(
-		"{sO sI sI}", "handle", handle, "offset",
-		(json_int_t)(view->geometry.objects_at + object_offset(&view->geometry, index)),
-		"size", (json_int_t)view->geometry.object_size);
+	json_t *reply = json_pack("{sO sI sI}", "handle", handle, "offset", (json_int_t)offset,
+				  "size", (json_int_t)view->geometry.object_size);
 
 	if (!reply)
 		object_free(view, index, word_peek(&view->words[index]), CAUSE_NONE);

@@ -62,4 +62,13 @@ static inline void close_fd(int *fd)
 	*fd = -1;
 }
 
+/* Moves a descriptor out of a variable that would close it. */
+static inline int take_fd(int *fd)
+{
+	const int taken = *fd;
+
+	*fd = -1;
+	return taken;
+}
+
 #define AUTO_CLOSE __attribute__((cleanup(close_fd)))

@@ -63,7 +63,7 @@ static void place_sides(struct geometry *geometry, uint64_t *end)
 
 int geometry_compute(struct geometry *geometry, const struct options *options)
 {
-	uint64_t end = sizeof(struct header);
+	uint64_t end = HEADER_AT + sizeof(struct header);
 	uint64_t objects_size;
 
 	*geometry = (struct geometry){
@@ -96,7 +96,7 @@ void view_init(struct view *view, const struct geometry *geometry, void *base)
 
 	*view = (struct view){
 		.geometry = *geometry,
-		.header = base,
+		.header = (void *)(bytes + HEADER_AT),
 		.words = (void *)(bytes + geometry->side_at[SIDE_WORDS]),
 		.lengths = (void *)(bytes + geometry->side_at[SIDE_LENGTHS]),
 		.sightings = (void *)(bytes + geometry->side_at[SIDE_SIGHTINGS]),

@@ -15,6 +15,11 @@
 #define LAYOUT_VERSION 1
 
 #define CACHE_LINE 64
+/*
+ * Objects and words begin on page boundaries, and addresses that agree in their low 12 bits collide
+ * in the CPU. So the other things that a fast path reads each begin somewhere else in a page.
+ */
+#define HEADER_AT 0xd40
 #define HINT_LEVELS_MAX 6
 #define NO_GROW_MARK UINT32_MAX
 

@@ -1,0 +1,46 @@
+/* The project as it is installed and first tried. */
+#include "tests/support/support.h"
+
+static void only_versioned_slabd_symbols_are_exported(void **state)
+{
+	shell(0,
+	      "declared=$(grep -oE '\\bslabd_[a-z_]+\\(' client/include/slabd.h | tr -d '(' | sort -u); "
+	      "diff <(echo \"$declared\") <(nm -D --defined-only $BUILD/libslabd.so | "
+	      "  awk '$2 != \"A\" { print sub(/@@SLABD_.*/, \"\", $3) ? $3 : \"unversioned\" }' | sort) && "
+	      "diff <(echo \"$declared\") <(nm -g --defined-only $BUILD/libslabd.a | awk 'NF == 3 { print $3 }' | sort)");
+}
+
+static void the_readmes_program_builds_against_an_installation(void **state)
+{
+	/* A sanitized library cannot be linked into a plain program. */
+	if (SANITIZED)
+		skip();
+	shell(0,
+	      "MAKEFLAGS= make -s install BUILD=$BUILD DESTDIR=$TEST_DIRECTORY/root PREFIX=/opt/s && "
+	      "sed -n '/^```c/,/^```$/{/^```/d;p}' README.md >$TEST_DIRECTORY/main.c");
+	assert_string_equal(
+		shell(0,
+		      "set -e; cd $TEST_DIRECTORY; root=$PWD/root; "
+		      "export PKG_CONFIG_PATH=$root/opt/s/lib/pkgconfig PKG_CONFIG_SYSROOT_DIR=$root; "
+		      "cc -std=c99 -pedantic -Wall -Werror main.c $(pkg-config --cflags --libs slabd) -o shared; "
+		      "cc -static main.c $(pkg-config --static --cflags --libs slabd) -o static; "
+		      "echo '#include <slabd.h>' | c++ -xc++ -pedantic -Wall -Werror -fsyntax-only $(pkg-config --cflags slabd) -; "
+		      "LD_LIBRARY_PATH=$root/opt/s/lib ./shared; $root/opt/s/bin/slabd -- ./static"),
+		"hello\nhello\n");
+}
+
+static void the_demo_runs_to_its_end(void **state)
+{
+	assert_contains(shell(0, "client/examples/demo.sh $BUILD"), "they are back");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(only_versioned_slabd_symbols_are_exported),
+		TEST(the_readmes_program_builds_against_an_installation),
+		TEST(the_demo_runs_to_its_end),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

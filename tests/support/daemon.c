@@ -1,0 +1,171 @@
+#include <glob.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "tests/support/support.h"
+
+struct fixture fixture;
+static slabd_cache *open_caches[4096];
+static size_t open_count;
+
+void daemon_start(const char *prefix, const char *arguments)
+{
+	char command[1024];
+	slabd *probe;
+
+	snprintf(command, sizeof(command), "%s exec slabd --socket %s %s 2>>%s/log", prefix,
+		 fixture.socket, arguments, fixture.directory);
+	fixture.daemon = fork();
+	if (!fixture.daemon) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		execlp("bash", "bash", "-c", command, NULL);
+		_exit(127);
+	}
+	EVENTUALLY(slabd_connect(fixture.socket, &probe) == 0);
+	OK(slabd_call(probe, "org.varlink.service.GetInfo", NULL, NULL));
+	slabd_disconnect(probe);
+}
+
+static int daemon_end(int signal_number)
+{
+	const pid_t pid = fixture.daemon;
+	int status;
+
+	fixture.daemon = 0;
+	kill(pid, SIGCONT);
+	kill(pid, signal_number);
+	waitpid(pid, &status, 0);
+	return status;
+}
+
+void daemon_stop(void)
+{
+	int status = daemon_end(SIGTERM);
+
+	if (status)
+		fail_msg("the daemon's status is %#x:\n%s", status,
+			 shell(0, "tail -n 60 $TEST_DIRECTORY/log"));
+}
+
+void daemon_kill(void)
+{
+	daemon_end(SIGKILL);
+}
+
+int fixture_setup(void **state)
+{
+	char arguments[64];
+
+	strcpy(fixture.directory, "/tmp/slabd-test-XXXXXX");
+	assert_non_null(mkdtemp(fixture.directory));
+	chmod(fixture.directory, 0755);
+	snprintf(fixture.socket, sizeof(fixture.socket), "%s/socket", fixture.directory);
+	setenv("SLABD_SOCKET", fixture.socket, true);
+	setenv("TEST_DIRECTORY", fixture.directory, true);
+
+	snprintf(arguments, sizeof(arguments), "--reap-interval %s",
+		 *state ? (char *)*state : "1h");
+	daemon_start("", arguments);
+	OK(slabd_connect(NULL, &fixture.link));
+	OK(slabd_set_timeout(fixture.link, PATIENCE_MS));
+	return 0;
+}
+
+int fixture_teardown(void **state)
+{
+	children_kill_all();
+	while (open_count)
+		slabd_cache_close(open_caches[--open_count]);
+	slabd_disconnect(fixture.link);
+	if (fixture.daemon)
+		daemon_stop();
+	shell(0, "rm -r %s", fixture.directory);
+	return 0;
+}
+
+slabd_cache *cache_create(const char *name, const struct slabd_cache_options *options)
+{
+	OK(slabd_cache_create(fixture.link, name, options, &open_caches[open_count]));
+	return open_caches[open_count++];
+}
+
+slabd_cache *cache_open(const char *name)
+{
+	OK(slabd_cache_open(fixture.link, name, &open_caches[open_count]));
+	return open_caches[open_count++];
+}
+
+void cache_close(slabd_cache *cache)
+{
+	for (size_t i = 0; i < open_count; i++)
+		if (open_caches[i] == cache)
+			open_caches[i--] = open_caches[--open_count];
+	slabd_cache_close(cache);
+}
+
+struct slabd_object acquire(slabd_cache *cache)
+{
+	struct slabd_object object;
+
+	OK(slabd_acquire(cache, &object));
+	return object;
+}
+
+slabd_peer peer_of(slabd_cache *cache)
+{
+	slabd_peer peer;
+
+	REQUIRE(slabd_cache_peer(cache, &peer) == 0);
+	return peer;
+}
+
+int64_t count_of(const char *cache, const char *field)
+{
+	json_auto_t *reply = NULL;
+	char parameters[128], *text;
+	const json_t *value;
+
+	snprintf(parameters, sizeof(parameters), "{\"name\":\"%s\"}", cache);
+	OK(slabd_call(fixture.link, "io.slabd.GetCache", parameters, &text));
+	reply = json_loads(text, 0, NULL);
+	free(text);
+	value = json_object_get(json_object_get(reply, "cache"), field);
+	assert_true(json_is_integer(value));
+	return json_integer_value(value);
+}
+
+int64_t resident_bytes(const char *cache)
+{
+	char pattern[64], wanted[128];
+	struct stat status = { .st_blocks = -1 };
+	glob_t found;
+
+	snprintf(pattern, sizeof(pattern), "/proc/%d/fd/*", fixture.daemon);
+	snprintf(wanted, sizeof(wanted), "/memfd:slabd:%s (deleted)", cache);
+	assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc && status.st_blocks < 0; i++) {
+		char target[128] = "";
+
+		if (readlink(found.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
+		    strcmp(target, wanted) == 0)
+			stat(found.gl_pathv[i], &status);
+	}
+	globfree(&found);
+	assert_true(status.st_blocks >= 0);
+	return status.st_blocks * 512;
+}
+
+void assert_gives_out(slabd_cache *cache, size_t expected)
+{
+	struct slabd_object *objects = calloc(expected + 1, sizeof(*objects));
+
+	for (size_t i = 0; i < expected; i++) {
+		objects[i] = acquire(cache);
+		memcpy(objects[i].data, &i, sizeof(i));
+	}
+	FAILS(slabd_acquire(cache, &objects[expected]), ENOSPC, "at its limit");
+	for (size_t i = 0; i < expected; i++)
+		assert_memory_equal(objects[i].data, &i, sizeof(i));
+	OK(slabd_release_bulk(cache, objects, expected));
+	free(objects);
+}

@@ -1,0 +1,117 @@
+/* A real daemon and real client processes for each test. */
+#pragma once
+
+#include <errno.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <slabd.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "proto/wire.h"
+
+#include <cmocka.h>
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED true
+#elif defined(__has_feature)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define SANITIZED false
+#endif
+
+#define PATIENCE_MS 20000
+#define NOBODY 65534
+
+/* daemon.c */
+extern struct fixture {
+	char directory[64];
+	char socket[80];
+	pid_t daemon;
+	slabd *link;
+} fixture;
+
+/* The state, if any, is the reap interval; by default no tick comes during a test. */
+int fixture_setup(void **state);
+int fixture_teardown(void **state);
+#define TEST(function) cmocka_unit_test_setup_teardown(function, fixture_setup, fixture_teardown)
+#define TICKING_TEST(function, interval)                                                    \
+	cmocka_unit_test_prestate_setup_teardown(function, fixture_setup, fixture_teardown, \
+						 (void *)(interval))
+
+/* `prefix` is shell text that goes before the daemon's name. */
+void daemon_start(const char *prefix, const char *arguments);
+/* Checks that it exits cleanly, which under a sanitizer includes leaking nothing. */
+void daemon_stop(void);
+void daemon_kill(void);
+
+#define OPTIONS_OF(...)                                                                    \
+	(&(struct slabd_cache_options){ .struct_size = sizeof(struct slabd_cache_options), \
+					__VA_ARGS__ })
+/* These caches are closed when the test ends, unless cache_close() does it sooner. */
+#define CREATE(name, ...) cache_create(name, OPTIONS_OF(__VA_ARGS__))
+slabd_cache *cache_create(const char *name, const struct slabd_cache_options *options);
+slabd_cache *cache_open(const char *name);
+void cache_close(slabd_cache *cache);
+
+struct slabd_object acquire(slabd_cache *cache);
+slabd_peer peer_of(slabd_cache *cache);
+/* A field of GetCache. */
+int64_t count_of(const char *cache, const char *field);
+/* Asks the kernel, not the daemon. */
+int64_t resident_bytes(const char *cache);
+/* Acquires until -ENOSPC, expects that many distinct objects, and releases them. */
+void assert_gives_out(slabd_cache *cache, size_t expected);
+
+/* process.c */
+struct child {
+	pid_t pid;
+	int channel;
+};
+
+/* The body's own end of the channel is `parent`. It must use REQUIRE, not cmocka. */
+extern struct child parent;
+struct child spawn(void (*body)(void *), void *argument);
+void tell(struct child other, uint64_t value);
+uint64_t hear(struct child other);
+void child_kill(struct child child);
+void child_stop(struct child child);
+/* Waits for it to return from its body. */
+void child_join(struct child child);
+void children_kill_all(void);
+/* From now on, any system call but exiting kills this process. */
+void forbid_system_calls(void);
+/* As root only; other users skip the test. */
+void need_root(void);
+void become(uid_t uid, gid_t supplementary_group);
+
+#define REQUIRE(condition) ((condition) ? (void)0 : require_failed(#condition, __FILE__, __LINE__))
+__attribute__((noreturn)) void require_failed(const char *condition, const char *file, int line);
+
+/* Runs bash, expects the status, and returns both outputs, valid until the next call. */
+const char *shell(int status, const char *format, ...) PRINTF_LIKE(2);
+int count_descriptors(pid_t pid);
+int count_cache_mappings(pid_t pid);
+
+/* raw.c: the protocol without the library */
+int raw_connect(void);
+void raw_send(int socket, const char *text);
+/* NULL when the daemon has hung up. `fds` may be NULL, or gets two. */
+json_t *raw_receive(int socket, int *fds);
+
+uint64_t random_next(uint64_t *state);
+/* $SEED, or 1. */
+uint64_t test_seed(void);
+
+void check_contains(const char *text, const char *part, const char *file, int line);
+void check_result(int result, int expected, const char *words, const char *file, int line);
+#define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
+#define OK(call) check_result(call, 0, NULL, __FILE__, __LINE__)
+#define FAILS(call, error, words) check_result(call, -(error), words, __FILE__, __LINE__)
+
+#define EVENTUALLY(condition)                                                        \
+	for (int64_t give_up_ms = now_ms() + PATIENCE_MS; !(condition); usleep(500)) \
+		if (now_ms() > give_up_ms)                                           \
+	fail_msg("never true: %s", #condition)

@@ -1,0 +1,83 @@
+#include <sys/mman.h>
+
+#include "proto/hints.h"
+#include "tests/support/support.h"
+
+static struct geometry geometry_of(uint64_t object_size, uint64_t align, uint64_t limit)
+{
+	struct options options = { 0 };
+	struct geometry geometry;
+
+	option_set(&options, OPTION(object_size), object_size);
+	option_set(&options, OPTION(align), align);
+	option_set(&options, OPTION(limit), limit);
+	assert_int_equal(options_complete(&options) ?: geometry_compute(&geometry, &options), 0);
+	return geometry;
+}
+
+static void objects_are_aligned_apart_and_inside_their_slabs(void **state)
+{
+	uint64_t seed = test_seed();
+
+	for (int round = 0; round < 20000; round++) {
+		const uint64_t size = 1 + random_next(&seed) % (2U << random_next(&seed) % 24);
+		const uint64_t align = UINT64_C(1) << random_next(&seed) % 22;
+		const struct geometry geometry =
+			geometry_of(size, align, 2 + random_next(&seed) % 99999);
+		const uint32_t index = 1 + random_next(&seed) % (geometry.limit - 1);
+		const uint32_t slab = index >> geometry.slab_shift;
+		const uint64_t at = object_offset(&geometry, index);
+
+		assert_int_equal((geometry.objects_at + at) % align, 0);
+		assert_true(at >= object_offset(&geometry, index - 1) + size);
+		assert_in_range(at, slab_offset(&geometry, slab),
+				slab_offset(&geometry, slab + 1) - size);
+		assert_int_equal(slab_offset(&geometry, slab + 1) % page_size(), 0);
+		assert_true(geometry.slab_size - (round_up(size, align) << geometry.slab_shift) <=
+			    geometry.slab_size / 8);
+	}
+}
+
+static void hints_come_back_lowest_first_and_once_each(void **state)
+{
+	static bool hinted[300001];
+	const struct geometry geometry = geometry_of(8, 8, sizeof(hinted));
+	void *memory = mmap(NULL, geometry.size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint64_t seed = test_seed();
+	struct view view;
+
+	view_init(&view, &geometry, memory);
+	for (int round = 0; round < 3000; round++) {
+		const uint32_t most = 1 + random_next(&seed) % 70;
+		struct leaf leaf;
+
+		for (uint64_t left = random_next(&seed) % 3; left; left--) {
+			const uint32_t index =
+				random_next(&seed) % (round % 2 ? 200 : sizeof(hinted));
+
+			hinted[index] = true;
+			hints_add(&view, &index, 1);
+		}
+		leaf = hints_take(&view, most);
+		assert_int_equal(!leaf.bits, !memchr(hinted, true, sizeof(hinted)));
+		assert_true((uint32_t)__builtin_popcountll(leaf.bits) <= most);
+		for (; leaf.bits; leaf.bits &= leaf.bits - 1) {
+			bool *taken = &hinted[leaf.first + __builtin_ctzll(leaf.bits)];
+
+			assert_ptr_equal(taken, memchr(hinted, true, sizeof(hinted)));
+			*taken = false;
+		}
+	}
+	munmap(memory, geometry.size);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(objects_are_aligned_apart_and_inside_their_slabs),
+		cmocka_unit_test(hints_come_back_lowest_first_and_once_each),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
