@@ -51,6 +51,7 @@ static int reply_with_object(struct request *request)
 	const struct view *view = &request->cache->view;
 	const uint32_t index = handle_index(request->found);
 	json_auto_t *handle = id_to_json(request->found);
+	const uint64_t offset = view->geometry.objects_at + object_offset(&view->geometry, index);
 	json_t *reply = json_pack("{sO sI sI}", "handle", handle, "offset", (json_int_t)offset,
 				  "size", (json_int_t)view->geometry.object_size);
 
