@@ -4,6 +4,7 @@
  */
 #include "client/link.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -91,11 +92,15 @@ static int call_pause(const struct call *call, int fd, short events)
 {
 	struct pollfd wanted = { .fd = fd, .events = events };
 	int64_t left = call->deadline - now_us();
+	int ready;
 
 	if (fd < 0 || call->give_up)
 		left = MIN(left, PAUSE_US);
-	if (left > 0 && poll(&wanted, 1, (int)divide_up(left, 1000)) > 0)
+	ready = left > 0 ? poll(&wanted, 1, (int)divide_up(left, 1000)) : 0;
+	if (ready > 0)
 		return 0;
+	if (ready < 0 && errno == EINTR && call->interruptible)
+		return -EINTR;
 	if (call->give_up && call->give_up(call->context))
 		return -ECANCELED;
 	return now_us() < call->deadline ? 0 : -ETIMEDOUT;
@@ -178,7 +183,7 @@ static int call_once(slabd *daemon, struct call *call, const char *text, json_t 
 {
 	json_auto_t *message = NULL;
 	struct link *link;
-	bool blocked;
+	bool sent, blocked;
 	int r = link_get(daemon, &link);
 
 	*again = r == -ENOENT || r == -ECONNREFUSED || r == -EAGAIN;
@@ -187,10 +192,11 @@ static int call_once(slabd *daemon, struct call *call, const char *text, json_t 
 
 	/* A daemon that turns a connection away says why before it hangs up. */
 	r = call_send(call, link, text);
-	if (r == 0 || r == -EPIPE)
+	sent = r == 0;
+	if (sent || r == -EPIPE)
 		r = call_receive(call, link, &message);
 	*again = r == -ECONNRESET;
-	call->repeated |= *again;
+	call->repeated |= sent && *again;
 	if (r == -ETIMEDOUT)
 		error_set("the slabd daemon at %s did not answer %s in time",
 			  daemon->address.sun_path, call->method);
@@ -276,6 +282,16 @@ static int default_address(struct sockaddr_un *address)
 	return socket_address(address, SYSTEM_SOCKET);
 }
 
+/* Reconnecting must still work after a chdir(). */
+static void make_absolute(struct sockaddr_un *address)
+{
+	char path[PATH_MAX];
+
+	if (address->sun_path[0] != '/' && realpath(address->sun_path, path) &&
+	    strlen(path) < SOCKET_PATH_SIZE)
+		socket_address(address, path);
+}
+
 int slabd_connect(const char *socket_path, slabd **ret)
 {
 	slabd *daemon = malloc(sizeof(*daemon));
@@ -287,6 +303,7 @@ int slabd_connect(const char *socket_path, slabd **ret)
 	*daemon = (slabd){ .timeout_ms = DEFAULT_TIMEOUT_MS, .references = 1 };
 	r = socket_path ? socket_address(&daemon->address, socket_path)
 			: default_address(&daemon->address);
+	make_absolute(&daemon->address);
 	r = r ?: fork_watch() ?: link_open(daemon, &link);
 
 	if (r == -ENOENT || r == -ECONNREFUSED)

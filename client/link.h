@@ -18,7 +18,8 @@ struct call {
 	/* Given the reply's two descriptors, which it must not keep. No fork() happens meanwhile.
 	 */
 	int (*use_fds)(const json_t *reply, const int *fds, void *context);
-	bool repeated; /* out: an earlier try may have taken effect */
+	bool interruptible; /* a signal ends the call with -EINTR */
+	bool repeated;	    /* out: an earlier try may have taken effect */
 };
 
 /* Rides out signals and a restart of the daemon. `ret` may be NULL. */

@@ -2,7 +2,8 @@
  * Where an acquire goes when its magazine is empty, cheapest first: the shared hints; the words
  * themselves, where objects in other threads' magazines show; the daemon; and at the limit, sleep.
  */
-#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
 
 #include "client/attachment.h"
 #include "client/link.h"
@@ -141,7 +142,7 @@ static bool glance(void *context)
 }
 
 /* Keeps looking meanwhile: a release is as good as growth, and the daemon may be away. */
-static int wait_for_growth(struct search *search, int64_t deadline)
+static int wait_for_growth(struct search *search, enum patience patience, int64_t deadline)
 {
 	struct call call = {
 		.method = "io.slabd.Grow",
@@ -149,33 +150,48 @@ static int wait_for_growth(struct search *search, int64_t deadline)
 		.deadline = deadline,
 		.give_up = glance,
 		.context = search,
+		.interruptible = patience == WAIT_FOR_RELEASE,
 	};
 	int r = link_call(search->cache->daemon, &call, NULL);
 
 	if (r == 0 || r == -ECANCELED || scan_everything(search) == 0)
 		return 0;
-	return r;
+	/* The caller's own deadline is the one that counts. */
+	return r == -ETIMEDOUT && patience == WAIT_FOR_RELEASE ? 0 : r;
 }
 
-/* Returns 0 with an object, or when it is worth starting again. */
-static int wait_for_release(struct search *search, int64_t deadline)
+static int sleep_and_glance(struct search *search, int64_t deadline, const sigset_t *signals)
 {
-	const slabd_cache *cache = search->cache;
-
 	do {
 		const int64_t left = deadline - now_us();
 
 		if (left <= 0)
 			return fail(ETIMEDOUT, "cache \"%s\" stayed at its limit of %u objects",
-				    cache->name, cache->view.geometry.limit);
+				    search->cache->name, search->view->geometry.limit);
 		atomic_store(&search->view->header->waiters, 1);
 		if (take_hinted(search))
 			break;
-		if (waiters_sleep(search->view, MIN(left, SLEEP_US)) < 0)
-			return fail(EINTR, "a signal interrupted the wait for cache \"%s\"",
-				    cache->name);
+		waiters_sleep(search->view, MIN(left, SLEEP_US));
+		if (ppoll(NULL, 0, &(struct timespec){ 0 }, signals) < 0)
+			return -EINTR;
 	} while (!glance(search) && !search->saw_absent);
 	return 0;
+}
+
+/*
+ * Returns 0 with an object, or when it is worth starting again. A handler that ran between two
+ * sleeps would go unnoticed, so signals are let in at one point only.
+ */
+static int wait_for_release(struct search *search, int64_t deadline)
+{
+	sigset_t all, callers;
+	int r;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &callers);
+	r = sleep_and_glance(search, deadline, &callers);
+	pthread_sigmask(SIG_SETMASK, &callers, NULL);
+	return r;
 }
 
 static int search_once(struct search *search, enum patience patience, int64_t deadline)
@@ -199,7 +215,7 @@ static int search_once(struct search *search, enum patience patience, int64_t de
 	if (r == 0)
 		return 0;
 	if (patience != WAIT_FOR_NOTHING)
-		return wait_for_growth(search, deadline);
+		return wait_for_growth(search, patience, deadline);
 
 	link_notify(cache->daemon, "io.slabd.Grow", grow_parameters(cache));
 	return fail(EAGAIN, "cache \"%s\" has no free object, and has been asked to grow",
@@ -218,6 +234,9 @@ static int search_until(struct search *search, enum patience patience, int timeo
 	for (;;) {
 		int r = search_once(search, patience, deadline);
 
+		if (r == -EINTR)
+			return fail(EINTR, "a signal interrupted the wait for cache \"%s\"",
+				    search->cache->name);
 		if (r < 0 || search->found || take_hinted(search))
 			return r;
 		if (now_us() >= deadline)

@@ -83,7 +83,8 @@ int command_start(char **argv, const char *socket_path, const struct rlimit *fil
 
 bool command_signal(int number)
 {
-	return child && kill(child, number) == 0;
+	/* The terminal has sent Ctrl-C to the command as well, and once is enough. */
+	return child && (number == SIGINT || kill(child, number) == 0);
 }
 
 int command_finish(void)

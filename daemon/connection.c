@@ -153,6 +153,9 @@ static int next_message(struct connection *connection, json_t **ret)
 	r = inbox_fill(&connection->inbox, connection->fd);
 	if (connection->inbox.fd_count > 1)
 		return fail(EBADMSG, "a connection may have one unused descriptor at most");
+	if (r == -ECONNRESET && connection->inbox.length)
+		return fail(EBADMSG,
+			    "the connection ended inside a message; a NUL byte must end each");
 	return r ?: inbox_take(&connection->inbox, ret);
 }
 

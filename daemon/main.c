@@ -98,6 +98,11 @@ static int watch_signals(void)
 
 	signal(SIGPIPE, SIG_IGN);
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		struct sigaction inherited;
+
+		/* As under nohup. */
+		if (sigaction(numbers[i], NULL, &inherited) == 0 && inherited.sa_handler == SIG_IGN)
+			continue;
 		events[i] = evsignal_new(loop, numbers[i], on_signal, NULL);
 		if (!events[i] || event_add(events[i], NULL) < 0)
 			return fail_memory();

@@ -67,7 +67,10 @@ static bool search_slab(struct walk *walk, uint32_t slab)
 	const uint32_t end = slab_start(&view->geometry, slab + 1);
 
 	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		if (state_of(word_peek(&view->words[index])) == FREE && take(request, index)) {
+		const enum state state = state_of(word_peek(&view->words[index]));
+
+		request->saw_absent |= state == ABSENT;
+		if (state == FREE && take(request, index)) {
 			hints_add_slab(view, slab);
 			return false;
 		}
@@ -90,7 +93,7 @@ static void search_end(struct walk *walk)
 
 	if (request->found) {
 		reply_with_object(request);
-	} else if (cache->live_objects < cache->options->limit || cache->resize.busy) {
+	} else if (cache->live_objects < cache->options->limit || request->saw_absent) {
 		/* Only a cache that has been scribbled on can go round and round. */
 		if (request->attempts++ < ATTEMPTS_MAX)
 			resize_grow(cache, request_waiter(request, acquire_again));
@@ -131,6 +134,7 @@ int handle_acquire(struct request *request)
 		    take(request, index))
 			return reply_with_object(request);
 	}
+	request->saw_absent = cache->live_objects < cache->options->limit;
 	walk_start(&request->walk, request->cache, false, search_slab, search_end);
 	return 0;
 }

@@ -21,6 +21,7 @@ struct request {
 	struct walk walk;
 	uint64_t found;
 	unsigned attempts;
+	bool saw_absent;
 	void *state;
 	void (*free_state)(void *state);
 };

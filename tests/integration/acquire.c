@@ -165,6 +165,23 @@ static void a_wait_ends_with_a_release_a_timeout_or_a_signal(void **state)
 	OK(slabd_acquire_wait(cache, -1, &object));
 }
 
+static void a_wait_for_growth_outlasts_the_request_timeout_but_not_a_signal(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64);
+	const int64_t started = now_ms();
+	struct slabd_object object;
+
+	kill(fixture.daemon, SIGSTOP);
+	OK(slabd_set_timeout(fixture.link, 20));
+	FAILS(slabd_acquire_wait(cache, 100, &object), ETIMEDOUT, "no free object in time");
+	assert_true(now_ms() - started >= 100);
+
+	signal(SIGALRM, ignore);
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 50000 }, { 0, 50000 } }, NULL);
+	FAILS(slabd_acquire_wait(cache, -1, &object), EINTR, "signal");
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+}
+
 static _Atomic bool clashed;
 
 static void *churn(void *cache)
@@ -334,6 +351,7 @@ int main(void)
 		TEST(growth_starts_before_the_cache_runs_dry),
 		TEST(free_objects_are_not_stranded_in_an_idle_process),
 		TEST(a_wait_ends_with_a_release_a_timeout_or_a_signal),
+		TEST(a_wait_for_growth_outlasts_the_request_timeout_but_not_a_signal),
 		TICKING_TEST(no_object_has_two_owners, "2ms"),
 		TEST(more_threads_than_magazines_all_get_objects),
 		TICKING_TEST(a_warm_cache_needs_no_system_call, "5ms"),

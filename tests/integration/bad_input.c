@@ -1,4 +1,5 @@
 /* Each bad input to the library gets an error that names its cause, and changes nothing. */
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "tests/support/support.h"
@@ -30,6 +31,20 @@ static void a_daemon_that_does_not_answer_times_out(void **state)
 	kill(fixture.daemon, SIGCONT);
 	OK(slabd_set_timeout(fixture.link, PATIENCE_MS));
 	EVENTUALLY(count_of("c", "attachments") == 1);
+}
+
+static void a_restart_and_a_chdir_do_not_confuse_a_connection(void **state)
+{
+	AUTO_CLOSE int here = open(".", O_PATH | O_CLOEXEC);
+	slabd *link;
+
+	assert_int_equal(chdir(fixture.directory), 0);
+	OK(slabd_connect("socket", &link));
+	assert_int_equal(fchdir(here), 0);
+	daemon_stop();
+	daemon_start("", "");
+	FAILS(slabd_cache_destroy(link, "missing"), ENOENT, "no cache named");
+	slabd_disconnect(link);
 }
 
 static void bad_names_are_told_the_rule(void **state)
@@ -138,6 +153,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(no_daemon_is_named_with_its_path),
 		TEST(a_daemon_that_does_not_answer_times_out),
+		TEST(a_restart_and_a_chdir_do_not_confuse_a_connection),
 		TEST(bad_names_are_told_the_rule),
 		TEST(bad_options_make_no_cache),
 		TEST(the_options_struct_may_be_older_or_newer),

@@ -90,6 +90,22 @@ static void a_malformed_message_is_explained_and_ends_the_connection(void **stat
 	}
 }
 
+static void a_newline_for_a_nul_is_explained(void **state)
+{
+	assert_contains(shell(0, "echo '{}' | socat -t 20 - UNIX-CONNECT:$SLABD_SOCKET"),
+			"NUL byte");
+}
+
+static void ctrl_c_is_not_repeated_and_nohup_is_obeyed(void **state)
+{
+	shell(0,
+	      "env --default-signal slabd -- sh -c 'kill -INT $PPID; slabctl list; slabctl list'");
+	daemon_stop();
+	daemon_start("trap '' HUP;", "");
+	kill(fixture.daemon, SIGHUP);
+	shell(0, "slabctl list; slabctl list");
+}
+
 static void replies_keep_their_order_and_oneway_calls_get_none(void **state)
 {
 	assert_string_equal(
@@ -180,6 +196,8 @@ int main(void)
 		TEST(the_service_describes_itself),
 		TEST(bad_calls_are_answered_and_the_connection_lives),
 		TEST(a_malformed_message_is_explained_and_ends_the_connection),
+		TEST(a_newline_for_a_nul_is_explained),
+		TEST(ctrl_c_is_not_repeated_and_nohup_is_obeyed),
 		TEST(replies_keep_their_order_and_oneway_calls_get_none),
 		TEST(a_client_without_the_library_acquires_under_its_mapping),
 		TEST(acquire_refuses_a_cache_that_resets_its_objects),
