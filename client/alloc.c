@@ -7,6 +7,7 @@
 
 #include "client/attachment.h"
 #include "proto/error.h"
+#include "proto/ticket.h"
 
 static inline bool acquire_fast(slabd_cache *cache, struct slabd_object *ret)
 {
@@ -79,6 +80,10 @@ static __attribute__((noinline)) int release_slow(slabd_cache *cache, slabd_hand
 
 	if (r < 0)
 		return r;
+	if (handle_is_ticket(&cache->view, handle))
+		return ticket_release(&cache->view, handle, cache->peer) ? 0
+									 : refuse(cache, handle);
+
 	magazine = magazine_get(cache, &stand_in);
 	if (magazine->count == magazine->capacity)
 		magazine_flush(cache, magazine, magazine->capacity / 2);

@@ -3,6 +3,7 @@
 
 #include "client/attachment.h"
 #include "proto/error.h"
+#include "proto/ticket.h"
 
 /* The word's transition, which follows, is what makes the length visible to the taker. */
 static int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t length)
@@ -76,6 +77,96 @@ int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *re
 	if (!object_claim(&cache->view.words[index], handle, cache->peer, taker_tag(cache)))
 		return refuse(cache, handle);
 	describe_taken(cache, index, handle_after(handle, index), ret);
+	return 0;
+}
+
+static int check_readers(const slabd_cache *cache, const slabd_peer *readers, size_t count)
+{
+	uint64_t slots_seen[SLOTS / 64] = { 0 };
+
+	if (count > cache->view.geometry.max_readers)
+		return fail(EUSERS, "%zu readers are more than the max_readers of cache \"%s\", %u",
+			    count, cache->name, cache->view.geometry.max_readers);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t *seen = &slots_seen[slot_of(readers[i]) / 64];
+		const uint64_t bit = UINT64_C(1) << slot_of(readers[i]) % 64;
+
+		if (readers[i] == SLABD_ANYONE)
+			return fail(EINVAL,
+				    "SLABD_ANYONE cannot be a reader; publish the object instead");
+		for (size_t earlier = 0; *seen & bit && earlier < i; earlier++)
+			if (readers[earlier] == readers[i])
+				return fail(EINVAL,
+					    "peer %016" PRIx64 " is among the readers twice",
+					    readers[i]);
+		*seen |= bit;
+	}
+	return 0;
+}
+
+static enum cause judge_addressee(uint64_t ticket, uint32_t index, void *context)
+{
+	const struct view *view = context;
+	const uint64_t living = atomic_load(&view->peers[slot_of(ticket)]);
+
+	return state_of(ticket) == OFFERED && tag_of(ticket) != tag_of(living) ? CAUSE_PEER_GONE
+									       : CAUSE_NONE;
+}
+
+int slabd_share(slabd_cache *cache, slabd_handle handle, size_t length, const slabd_peer *readers,
+		size_t count)
+{
+	struct view *view = &cache->view;
+	slabd_peer living[READERS_MAX];
+	int alive = 0, still_alive = 0;
+	int r = check_readers(cache, readers, count) ?: prepare_to_send(cache, handle, length);
+
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < count; i++)
+		if (peer_is_alive(view, readers[i]))
+			living[alive++] = readers[i];
+	if (!alive)
+		return slabd_release(cache, handle);
+
+	object_share(view, handle, living, alive);
+	for (int i = 0; i < alive; i++)
+		still_alive += peer_is_alive(view, living[i]);
+	/* As in slabd_offer(). */
+	if (unlikely(still_alive < alive))
+		tickets_sweep(view, handle_index(handle), handle, judge_addressee, view,
+			      &(struct tally){ 0 });
+	return still_alive;
+}
+
+int slabd_publish(slabd_cache *cache, slabd_handle handle, size_t length, unsigned flags)
+{
+	int r;
+
+	if (flags & ~SLABD_PERSIST)
+		return fail(EINVAL, "unknown publication flags %#x", flags & ~SLABD_PERSIST);
+	r = prepare_to_send(cache, handle, length);
+	if (r == 0)
+		object_publish(&cache->view, handle,
+			       flags & SLABD_PERSIST ? 0 : slot_of(cache->peer));
+	return r;
+}
+
+int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret)
+{
+	slabd_handle ticket;
+	int r = prepare_to_take(cache, handle);
+
+	if (r < 0)
+		return r;
+	r = ticket_borrow(&cache->view, handle, cache->peer, taker_tag(cache), &ticket);
+	if (r == -EUSERS)
+		return fail(EUSERS,
+			    "object %016" PRIx64 " of cache \"%s\" already has its max_readers, %u",
+			    handle, cache->name, cache->view.geometry.max_readers);
+	if (r < 0)
+		return refuse(cache, handle);
+	describe_taken(cache, handle_index(handle), ticket, ret);
 	return 0;
 }
 

@@ -55,16 +55,17 @@ static bool sweep_slab(struct walk *walk, uint32_t slab)
 
 static void record_tally(struct cache *cache)
 {
-	const struct tally *tally = &cache->reclaim.tally;
+	const uint64_t orphaned = cache->reclaim.tally.by_cause[CAUSE_PEER_GONE];
+	const uint64_t expired = cache->reclaim.tally.by_cause[CAUSE_EXPIRED];
 
-	cache->ledger->counters.reclaims += tally->orphaned;
-	cache->ledger->counters.expiries += tally->expired;
-	if (tally->orphaned)
+	cache->ledger->counters.reclaims += orphaned;
+	cache->ledger->counters.expiries += expired;
+	if (orphaned)
 		log_limited(LOG_INFO, "cache \"%s\": reclaimed %" PRIu64 " from dead clients",
-			    cache->name, tally->orphaned);
-	if (tally->expired)
+			    cache->name, orphaned);
+	if (expired)
 		log_limited(LOG_WARNING, "cache \"%s\": %" PRIu64 " offers expired untaken",
-			    cache->name, tally->expired);
+			    cache->name, expired);
 }
 
 static void end_pass(struct cache *cache)

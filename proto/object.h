@@ -4,6 +4,8 @@
  *	ABSENT -grow-> FREE -acquire-> HELD -release-> FREE -reap-> ABSENT
  *	HELD -offer-> OFFERED -claim-> HELD
  *	OFFERED -revoke, expire-> FREE
+ *	HELD -publish-> PUBLISHED -revoke-> SHARED
+ *	HELD -share-> SHARED -last ticket let go-> FREE (see ticket.h)
  *
  * Only its owner moves a HELD word, so it needs no compare-and-swap; every other move is one.
  */
@@ -85,17 +87,19 @@ bool object_revoke(const struct view *view, uint64_t handle);
 /* Makes a FREE object easy to find, and wakes whoever waits for one. */
 void object_announce(const struct view *view, uint32_t index);
 void waiters_wake(const struct view *view);
-/* Returns at a wake-up or after the timeout; -EINTR after a signal. */
-int waiters_sleep(const struct view *view, int64_t timeout_us);
+/* Returns at a wake-up or after the timeout. */
+void waiters_sleep(const struct view *view, int64_t timeout_us);
 
 /* Says why what `word` stands for must be let go, or CAUSE_NONE. */
 typedef enum cause judge_fn(uint64_t word, uint32_t index, void *context);
 
 struct tally {
-	uint64_t orphaned, expired;
+	uint64_t by_cause[CAUSES];
 };
 
-/* Lets go of whatever in a slab the judge condemns, and adds it to the tally. */
+/* Lets go of whatever the judge condemns, in one object that was seen as `word` or in a slab. */
+void object_sweep(const struct view *view, uint32_t index, uint64_t word, judge_fn *judge,
+		  void *context, struct tally *tally);
 void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *context,
 		struct tally *tally);
 

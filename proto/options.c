@@ -32,7 +32,7 @@ const struct option_spec option_specs[OPTIONS] = {
 	{ FIELD(limit), "limit", VALUE_COUNT, false, 1, OBJECTS_MAX,
 	  "objects at most (default: what fits in 4 GiB)" },
 	{ FIELD(prototype_size), NULL, VALUE_SIZE, false, 0, OBJECT_SIZE_MAX, NULL },
-	{ FIELD(max_readers), "max-readers", VALUE_COUNT, false, 1, 1024,
+	{ FIELD(max_readers), "max-readers", VALUE_COUNT, false, 1, READERS_MAX,
 	  "borrows of one object at a time (default 16)" },
 	{ FIELD(offer_timeout_ms), "offer-timeout", VALUE_DURATION, false, 1, YEAR_MS,
 	  "when untaken offers expire, or \"never\" (default 5min)" },

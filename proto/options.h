@@ -7,6 +7,7 @@
 
 #define NAME_SIZE 64
 #define ALIGN_MAX (2 * MIB)
+#define READERS_MAX 1024
 #define NEVER UINT64_MAX
 
 /* The daemon stores this across upgrades. */

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "proto/error.h"
-#include "proto/object.h"
+#include "proto/ticket.h"
 
 static const char *explain_free(enum cause cause)
 {
@@ -21,6 +21,28 @@ static const char *explain_free(enum cause cause)
 	}
 }
 
+static const char *explain_shared(const struct view *view, uint64_t word, uint32_t index,
+				  uint64_t peer)
+{
+	const atomic_word *tickets = tickets_of(view, index);
+	bool borrowed = false, for_others = false;
+
+	if (detail_of(word))
+		return explain_free(detail_of(word));
+	for (uint32_t i = 0; i < view->geometry.max_readers; i++) {
+		const uint64_t ticket = atomic_load(&tickets[i]);
+
+		if (state_of(ticket) == OFFERED && tag_of(ticket) == tag_of(peer))
+			return "it is shared with you, and can only be borrowed or revoked";
+		borrowed |= state_of(ticket) == HELD && slot_of(ticket) == slot_of(peer);
+		for_others |= state_of(ticket) == OFFERED;
+	}
+	if (borrowed)
+		return "you have already borrowed it; release the handle that borrowing gave you";
+	return for_others ? "it is shared, and what is left is addressed to another attachment"
+			  : "it was shared, and every share has been taken, revoked or has expired";
+}
+
 static const char *explain(const struct view *view, uint64_t handle, uint64_t peer)
 {
 	const uint32_t index = handle_index(handle);
@@ -28,6 +50,8 @@ static const char *explain(const struct view *view, uint64_t handle, uint64_t pe
 
 	if (atomic_load(&view->header->destroyed))
 		return "the cache was destroyed";
+	if (handle_is_ticket(view, handle))
+		return "it names a borrow that is over, is another attachment's or cannot be handed on; or it is not from this cache";
 	if (index >= view->geometry.limit)
 		return "it is out of range, so it is not from this cache";
 	if (!handle_is_present(view, handle))
@@ -45,6 +69,10 @@ static const char *explain(const struct view *view, uint64_t handle, uint64_t pe
 		return tag_of(word) == TAG_ANYONE || tag_of(word) == tag_of(peer)
 			       ? "it is on offer, and can only be claimed or revoked"
 			       : "it is on offer, addressed to another attachment";
+	case SHARED:
+		return explain_shared(view, word, index, peer);
+	case PUBLISHED:
+		return "it is published, and can only be borrowed or revoked";
 	default:
 		return explain_free(detail_of(word));
 	}

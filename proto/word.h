@@ -40,6 +40,7 @@ enum cause {
 	CAUSE_REVOKED,
 	CAUSE_EXPIRED,
 	CAUSE_PEER_GONE,
+	CAUSES,
 };
 
 #define DETAIL_BITS 18

@@ -25,6 +25,7 @@ typedef uint64_t slabd_peer;
 
 #define SLABD_ANYONE UINT64_MAX
 #define SLABD_NEVER UINT64_MAX
+#define SLABD_PERSIST (1u << 0) /* a publication outlives its publisher */
 
 struct slabd_object {
 	slabd_handle handle;
@@ -110,7 +111,14 @@ int slabd_release_bulk(slabd_cache *cache, const struct slabd_object *objects, s
 int slabd_offer(slabd_cache *cache, slabd_handle handle, size_t length, slabd_peer taker);
 /* Makes an offered object yours, under a new handle. Its size is the sender's length. */
 int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
-/* No more takers. -ESTALE if nothing was left to take. */
+/* To these readers, one borrow each. Returns how many are alive; with none, the object is freed. */
+int slabd_share(slabd_cache *cache, slabd_handle handle, size_t length, const slabd_peer *readers,
+		size_t count);
+/* To any reader, any number of times, until it is revoked or this attachment ends. */
+int slabd_publish(slabd_cache *cache, slabd_handle handle, size_t length, unsigned flags);
+/* Do not write to the data. Release `ret->handle` when done. -EUSERS beyond max_readers. */
+int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
+/* No more takers; borrowers keep theirs. -ESTALE if nothing was left to take. */
 int slabd_revoke(slabd_cache *cache, slabd_handle handle);
 
 /*
