@@ -206,7 +206,8 @@ static int call_once(slabd *daemon, struct call *call, const char *text, json_t 
 	inbox_close_fds(&link->inbox);
 	if (blocked)
 		fork_unblock();
-	if (message)
+	/* After a failure, the daemon may still be holding the descriptor for the next call. */
+	if (message && !(r < 0 && call->fd))
 		link_put(daemon, link);
 	else
 		link_close(link);

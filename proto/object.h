@@ -97,9 +97,7 @@ struct tally {
 	uint64_t by_cause[CAUSES];
 };
 
-/* Lets go of whatever the judge condemns, in one object that was seen as `word` or in a slab. */
-void object_sweep(const struct view *view, uint32_t index, uint64_t word, judge_fn *judge,
-		  void *context, struct tally *tally);
+/* Lets go of whatever the judge condemns in a slab, and adds it to the tally. */
 void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *context,
 		struct tally *tally);
 

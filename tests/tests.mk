@@ -1,21 +1,25 @@
 TEST_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev pkg-config g++ socat jq
 TEST_SOURCES := $(wildcard tests/integration/*.c tests/unit/*.c tests/crash/*.c)
+# The shim that injects faults replaces malloc(), as a sanitizer does.
+TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)
+TEST_TIMEOUT ?= 600
 TESTS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 SUPPORT := $(call objects,tests/support/*.c) $(PROTO)
 TEST_ENVIRONMENT = PATH="$(abspath $(BUILD)):$(abspath $(BUILD))/examples:$$PATH" BUILD=$(BUILD)
 
-.PHONY: test run-tests lint format bench
+.PHONY: test run-tests lint format bench model exhaustive soak fuzz
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
-	$(LINK) $^ -lcmocka -ljansson $(TEST_LDFLAGS) -o $@
+	$(LINK) $^ -Wl,-z,now -lcmocka -ljansson -o $@
 
 # "make run/integration/fork" runs one program.
 run/%: $(BUILD)/tests/% all
-	@$(TEST_ENVIRONMENT) timeout 600 $<
+	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) $<
 
 # Tests mostly wait, so several run at once; the one that waits for the real timer goes first.
-run-tests: run/integration/default_timer $(patsubst tests/%.c,run/%,$(TEST_SOURCES))
+run-tests: run/integration/default_timer run/crash/every_instruction \
+	$(patsubst tests/%.c,run/%,$(TEST_SOURCES))
 
 test:
 	@tests/support/need-packages $(TEST_PACKAGES)
@@ -38,11 +42,45 @@ lint:
 # Without these flags the compiler would see through malloc() and free(), and drop them.
 $(BUILD)/obj/tests/bench/%.o: CFLAGS += -fno-builtin-malloc -fno-builtin-free
 
-$(BUILD)/bench/bench: $(call objects,tests/bench/*.c) $(BUILD)/libslabd.so
+BENCHMARKS := $(patsubst tests/%.c,$(BUILD)/%,$(sort $(wildcard tests/bench/*.c)))
+
+$(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libslabd.so
 	@mkdir -p $(@D)
-	$(LINK) $(filter %.o,$^) $(USE_SHARED) -o $@
+	$(LINK) $< $(USE_SHARED) -o $@
 
 bench:
 	@tests/support/need-packages $(BUILD_PACKAGES)
-	+@$(SUBMAKE) all $(BUILD)/bench/bench
-	@$(BUILD)/slabd -- $(BUILD)/bench/bench $(BENCH_FLAGS)
+	+@$(SUBMAKE) all $(BENCHMARKS)
+	@for program in $(BENCHMARKS); do $(BUILD)/slabd -- $$program $(BENCH_FLAGS) || exit; done
+
+$(BUILD)/obj/tests/faults/shim.o: CFLAGS += -fno-builtin
+$(BUILD)/tests/faults/shim.so: $(BUILD)/obj/tests/faults/shim.o
+	@mkdir -p $(@D)
+	$(LINK) -shared $< -o $@
+
+$(BUILD)/tests/faults/every_call: $(BUILD)/obj/tests/faults/shim.o | $(BUILD)/tests/faults/shim.so
+
+model:
+	@tests/support/need-packages gcc libc6-dev spin
+	tests/model/check
+
+exhaustive:
+	+@EXHAUSTIVE=1 $(SUBMAKE) TEST_TIMEOUT=0 run/crash/every_instruction
+
+soak:
+	+@KILLS=10000 $(SUBMAKE) TEST_TIMEOUT=0 run/crash/storm
+
+FUZZ_SECONDS ?= 20
+FUZZ = -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/fuzz/
+
+$(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/tests/fuzz/harness.o $(filter-out %/main.o,$(DAEMON))
+	$(LINK) -fsanitize=fuzzer $^ $(DAEMON_LIBS) -o $@
+
+fuzz:
+	@tests/support/need-packages $(BUILD_PACKAGES) clang libclang-rt-dev
+	+@$(SUBMAKE) CC=clang SANITIZE=fuzzer-no-link,address,undefined BUILD=build/fuzz \
+		build/fuzz/fuzz-requests build/fuzz/fuzz-scans
+	@mkdir -p build/fuzz/requests build/fuzz/scans
+	@tr '\n' '\0' <tests/fuzz/requests.seeds >build/fuzz/requests/seeds
+	build/fuzz/fuzz-requests $(FUZZ) -max_len=20000 build/fuzz/requests
+	build/fuzz/fuzz-scans $(FUZZ) -max_len=1024 build/fuzz/scans

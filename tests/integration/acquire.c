@@ -255,7 +255,7 @@ static void work_without_system_calls(void *cache)
 {
 	static struct slabd_object objects[2000];
 	const slabd_peer self = peer_of(cache);
-	uint64_t failures = 0;
+	uint64_t failures = 0, published;
 
 	REQUIRE(slabd_acquire(cache, objects) == 0 && slabd_release(cache, objects->handle) == 0);
 	forbid_system_calls();
@@ -263,6 +263,11 @@ static void work_without_system_calls(void *cache)
 		failures += slabd_acquire_bulk(cache, objects, ARRAY_SIZE(objects)) != 0;
 		failures += slabd_offer(cache, objects->handle, 1, self) != 0;
 		failures += slabd_claim(cache, objects->handle, objects) != 0;
+		failures += slabd_share(cache, objects[1].handle, 1, &self, 1) != 1;
+		failures += slabd_borrow(cache, objects[1].handle, &objects[1]) != 0;
+		failures += slabd_publish(cache, published = objects[2].handle, 1, 0) != 0;
+		failures += slabd_borrow(cache, published, &objects[2]) != 0;
+		failures += slabd_revoke(cache, published) != 0;
 		failures += slabd_release_bulk(cache, objects, ARRAY_SIZE(objects)) != 0;
 	}
 	_exit(failures != 0);
@@ -305,6 +310,7 @@ static void bad_handles_are_refused_and_change_nothing(void **state)
 		FAILS(slabd_release(cache, invented), ESTALE, "refuses");
 		FAILS(slabd_offer(cache, invented, 0, SLABD_ANYONE), ESTALE, "refuses");
 		FAILS(slabd_claim(cache, invented, &object), ESTALE, "refuses");
+		FAILS(slabd_borrow(cache, invented, &object), ESTALE, "refuses");
 		FAILS(slabd_revoke(cache, invented), ESTALE, "refuses");
 	}
 	assert_int_equal(count_of("c", "active_objects"), 1);

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <glob.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -134,24 +136,33 @@ int64_t count_of(const char *cache, const char *field)
 	return json_integer_value(value);
 }
 
-int64_t resident_bytes(const char *cache)
+int daemon_file(const char *kind, const char *cache)
 {
 	char pattern[64], wanted[128];
-	struct stat status = { .st_blocks = -1 };
+	int fd = -1;
 	glob_t found;
 
 	snprintf(pattern, sizeof(pattern), "/proc/%d/fd/*", fixture.daemon);
-	snprintf(wanted, sizeof(wanted), "/memfd:slabd:%s (deleted)", cache);
+	snprintf(wanted, sizeof(wanted), "/memfd:%s:%s (deleted)", kind, cache);
 	assert_int_equal(glob(pattern, 0, NULL, &found), 0);
-	for (size_t i = 0; i < found.gl_pathc && status.st_blocks < 0; i++) {
+	for (size_t i = 0; i < found.gl_pathc && fd < 0; i++) {
 		char target[128] = "";
 
 		if (readlink(found.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
 		    strcmp(target, wanted) == 0)
-			stat(found.gl_pathv[i], &status);
+			fd = open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC);
 	}
 	globfree(&found);
-	assert_true(status.st_blocks >= 0);
+	assert_true(fd >= 0);
+	return fd;
+}
+
+int64_t resident_bytes(const char *cache)
+{
+	AUTO_CLOSE int fd = daemon_file("slabd", cache);
+	struct stat status;
+
+	assert_int_equal(fstat(fd, &status), 0);
 	return status.st_blocks * 512;
 }
 
@@ -168,4 +179,18 @@ void assert_gives_out(slabd_cache *cache, size_t expected)
 		assert_memory_equal(objects[i].data, &i, sizeof(i));
 	OK(slabd_release_bulk(cache, objects, expected));
 	free(objects);
+}
+
+struct faults *faults_create(void)
+{
+	AUTO_CLOSE int fd = -1;
+	char path[128];
+	void *controls;
+
+	snprintf(path, sizeof(path), "%s/faults", fixture.directory);
+	fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+	assert_int_equal(ftruncate(fd, (off_t)page_size()) | fchmod(fd, 0666), 0);
+	controls = mmap(NULL, page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	assert_ptr_not_equal(controls, MAP_FAILED);
+	return controls;
 }

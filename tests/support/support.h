@@ -46,6 +46,8 @@ void daemon_start(const char *prefix, const char *arguments);
 /* Checks that it exits cleanly, which under a sanitizer includes leaking nothing. */
 void daemon_stop(void);
 void daemon_kill(void);
+/* Makes $TEST_DIRECTORY/faults, for a daemon that is started with tests/faults/shim.c. */
+struct faults *faults_create(void);
 
 #define OPTIONS_OF(...)                                                                    \
 	(&(struct slabd_cache_options){ .struct_size = sizeof(struct slabd_cache_options), \
@@ -60,10 +62,18 @@ struct slabd_object acquire(slabd_cache *cache);
 slabd_peer peer_of(slabd_cache *cache);
 /* A field of GetCache. */
 int64_t count_of(const char *cache, const char *field);
+/* Opens, read-only, the daemon's "slabd" or "slabd-ledger" file of a cache. */
+int daemon_file(const char *kind, const char *cache);
 /* Asks the kernel, not the daemon. */
 int64_t resident_bytes(const char *cache);
 /* Acquires until -ENOSPC, expects that many distinct objects, and releases them. */
 void assert_gives_out(slabd_cache *cache, size_t expected);
+
+/* integrity.c */
+/* What is wrong with a cache that nobody is using, or NULL. */
+const char *integrity_problem(const char *cache);
+/* Gives the daemon time to finish what it is doing. */
+void assert_sound(const char *cache);
 
 /* process.c */
 struct child {

@@ -4,12 +4,11 @@
  */
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "client/examples/check.h"
-#include "proto/base.h"
+#include "tests/bench/statistics.h"
 
 #define ROUNDS_MAX 15
 #define BURST 200
@@ -138,16 +137,9 @@ static void run_round(slabd *daemon, int round)
 			run_cell(daemon, &workloads[order[i] / ALLOCATORS], order[i] % ALLOCATORS);
 }
 
-static int compare(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
 static double median(size_t workload, enum allocator allocator, int rounds)
 {
-	qsort(times[workload][allocator], rounds, sizeof(double), compare);
-	return times[workload][allocator][rounds / 2];
+	return quantile(times[workload][allocator], rounds, 0.5);
 }
 
 static size_t alone(const struct workload *workload)
@@ -178,7 +170,7 @@ static void report(int rounds)
 
 int main(int argc, char **argv)
 {
-	const bool brief = argc > 1 && strcmp(argv[1], "--brief") == 0;
+	const bool brief = is_brief(argc, argv);
 	const int rounds = brief ? 1 : ROUNDS_MAX;
 	slabd *daemon;
 

@@ -1,0 +1,26 @@
+/* What broadcast.c and viewer.c agree on. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "check.h"
+
+#define FRAME_CACHE "broadcast"
+
+struct frame {
+	uint64_t number;
+	unsigned char pixels[640 * 480];
+};
+
+static inline struct sockaddr_un address_of(const char *path)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	if ((size_t)snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
+	    sizeof(address.sun_path))
+		errx(2, "the path %s is too long for a socket", path);
+	return address;
+}

@@ -1,0 +1,76 @@
+/* Times how long after a client's death its objects are free for another. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "client/examples/check.h"
+#include "tests/bench/statistics.h"
+
+#define DEATHS_MAX 1000
+
+static pid_t start_holder(slabd_cache *cache, size_t objects)
+{
+	int ready[2];
+	pid_t pid;
+
+	if (pipe(ready) < 0 || (pid = fork()) < 0)
+		err(1, "cannot start a holder");
+	if (pid == 0) {
+		for (size_t i = 0; i < objects; i++)
+			check(slabd_acquire(cache, &(struct slabd_object){ 0 }));
+		close(ready[1]);
+		pause();
+	}
+	close(ready[1]);
+	if (read(ready[0], &(char){ 0 }, 1) != 0)
+		err(1, "cannot wait for a holder");
+	close(ready[0]);
+	return pid;
+}
+
+/* From the return of waitpid() until the daemon's own count of objects in use is zero. */
+static double time_one_death(slabd_cache *cache, size_t objects)
+{
+	struct slabd_cache_stats stats = { .struct_size = sizeof(stats) };
+	const pid_t pid = start_holder(cache, objects);
+	int64_t died;
+
+	kill(pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+	died = now_us();
+	do
+		check(slabd_cache_get_stats(cache, &stats));
+	while (stats.active_objects);
+	return (double)(now_us() - died) / 1000;
+}
+
+static void measure(slabd *daemon, size_t objects, size_t deaths)
+{
+	const struct slabd_cache_options options = { sizeof(options), 64, .reserve = objects,
+						     .limit = objects };
+	static double times[DEATHS_MAX];
+	slabd_cache *cache;
+
+	check(slabd_cache_create(daemon, "reclaim", &options, &cache));
+	for (size_t i = 0; i < deaths; i++)
+		times[i] = time_one_death(cache, objects);
+	printf("%9zu %7zu %7.2f %7.2f\n", objects, deaths, quantile(times, deaths, 0.5),
+	       quantile(times, deaths, 1));
+	slabd_cache_close(cache);
+	check(slabd_cache_destroy(daemon, "reclaim"));
+}
+
+int main(int argc, char **argv)
+{
+	const size_t deaths = is_brief(argc, argv) ? 10 : DEATHS_MAX;
+	slabd *daemon;
+
+	check(slabd_connect(NULL, &daemon));
+	printf("\nms from a death until its objects are free\n%9s %7s %7s %7s\n", "objects",
+	       "deaths", "median", "worst");
+	measure(daemon, 1000, deaths);
+	measure(daemon, 100000, deaths / 10);
+	measure(daemon, 1000000, deaths / 10);
+	slabd_disconnect(daemon);
+	return 0;
+}

@@ -1,0 +1,277 @@
+/*
+ * Single-steps a real client through each library call, and kills or stops it after instruction N.
+ * Every N up to ALWAYS_UP_TO is tried. Beyond that, which takes a request to the daemon or an error
+ * sentence, it is a seeded sample, or with $EXHAUSTIVE every N again.
+ */
+#include <limits.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "tests/support/support.h"
+
+#define LIMIT 4
+#define ALWAYS_UP_TO 1000
+#define SAMPLES 3
+
+static slabd_cache *cache, *second;
+static slabd_peer tester;
+/* Made ready in the client. The tester learns the handle, to take what is left for it. */
+static struct slabd_object object, objects[2];
+
+static void nothing(void)
+{
+}
+
+static void hold(void)
+{
+	REQUIRE(slabd_acquire(cache, &object) == 0);
+	memcpy(object.data, "whole", 6);
+}
+
+static void release(void)
+{
+	REQUIRE(slabd_release(cache, object.handle) == 0);
+}
+
+static void warm(void)
+{
+	hold();
+	release();
+}
+
+static void hold_two(void)
+{
+	REQUIRE(slabd_acquire_bulk(cache, objects, 2) == 0);
+}
+
+static void release_two(void)
+{
+	REQUIRE(slabd_release_bulk(cache, objects, 2) == 0);
+}
+
+static void offer(void)
+{
+	REQUIRE(slabd_offer(cache, object.handle, 6, tester) == 0);
+}
+
+static void offer_to_self(void)
+{
+	hold();
+	REQUIRE(slabd_offer(cache, object.handle, 6, peer_of(cache)) == 0);
+}
+
+static void claim(void)
+{
+	REQUIRE(slabd_claim(cache, object.handle, objects) == 0);
+}
+
+static void share(void)
+{
+	REQUIRE(slabd_share(cache, object.handle, 6, (slabd_peer[]){ peer_of(cache), tester }, 2) ==
+		2);
+}
+
+static void share_with_self(void)
+{
+	hold();
+	REQUIRE(slabd_share(cache, object.handle, 6, (slabd_peer[]){ peer_of(cache) }, 1) == 1);
+}
+
+static void publish(void)
+{
+	REQUIRE(slabd_publish(cache, object.handle, 6, SLABD_PERSIST) == 0);
+}
+
+static void hold_and_publish(void)
+{
+	hold();
+	publish();
+}
+
+static void borrow(void)
+{
+	REQUIRE(slabd_borrow(cache, object.handle, objects) == 0);
+	REQUIRE(strcmp(objects->data, "whole") == 0);
+}
+
+static void share_and_borrow(void)
+{
+	share_with_self();
+	borrow();
+}
+
+static void give_back(void)
+{
+	REQUIRE(slabd_release(cache, objects->handle) == 0);
+}
+
+static void revoke_it(void)
+{
+	REQUIRE(slabd_revoke(cache, object.handle) == 0);
+}
+
+static void shrink(void)
+{
+	REQUIRE(slabd_cache_shrink(fixture.link, "c") == 0);
+}
+
+static void wait_for_one(void)
+{
+	REQUIRE(slabd_acquire_wait(cache, -1, &object) == 0);
+}
+
+static void open_another(void)
+{
+	REQUIRE(slabd_cache_open(fixture.link, "c", &second) == 0);
+}
+
+static void close_it(void)
+{
+	slabd_cache_close(cache);
+}
+
+static const struct operation {
+	const char *name;
+	void (*prepare)(void), (*perform)(void);
+} operations[] = {
+	{ "acquire", warm, hold },
+	{ "acquire with a refill", hold, hold },
+	{ "release", hold, release },
+	{ "bulk acquire", warm, hold_two },
+	{ "bulk release with a flush", hold_two, release_two },
+	{ "offer", hold, offer },
+	{ "claim", offer_to_self, claim },
+	{ "revoke an offer", offer_to_self, revoke_it },
+	{ "share", hold, share },
+	{ "borrow a share", share_with_self, borrow },
+	{ "release the last borrow", share_and_borrow, give_back },
+	{ "revoke a share", share_with_self, revoke_it },
+	{ "publish", hold, publish },
+	{ "borrow a publication", hold_and_publish, borrow },
+	{ "revoke a publication", hold_and_publish, revoke_it },
+	{ "close", share_and_borrow, close_it },
+	{ "acquire with growth", shrink, wait_for_one },
+	{ "open", nothing, open_another },
+};
+
+static void client(void *argument)
+{
+	const struct operation *operation = argument;
+	const pid_t self = getpid();
+
+	peer_of(cache);
+	operation->prepare();
+	tell(parent, object.handle);
+	REQUIRE(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+	syscall(SYS_kill, self, SIGSTOP);
+	operation->perform();
+	syscall(SYS_kill, self, SIGSTOP);
+}
+
+static int next_stop(struct child child)
+{
+	int status;
+
+	assert_int_equal(waitpid(child.pid, &status, 0), child.pid);
+	assert_true(WIFSTOPPED(status));
+	return WSTOPSIG(status);
+}
+
+/* What the client left for us is there whole, or not at all. */
+static void collect(slabd_handle handle)
+{
+	struct slabd_object taken;
+
+	if (slabd_claim(cache, handle, &taken) == 0 || slabd_borrow(cache, handle, &taken) == 0) {
+		assert_int_equal(taken.size, 6);
+		assert_string_equal(taken.data, "whole");
+		OK(slabd_release(cache, taken.handle));
+	}
+	slabd_revoke(cache, handle);
+}
+
+static void work_beside_a_stopped_client(void)
+{
+	struct slabd_object mine[2];
+
+	OK(slabd_cache_shrink(fixture.link, "c"));
+	OK(slabd_acquire_bulk(cache, mine, 2));
+	memset(mine[0].data, 0, 6);
+	memset(mine[1].data, 0, 6);
+	OK(slabd_release_bulk(cache, mine, 2));
+}
+
+/* Returns how many instructions ran, which is fewer than asked if the call ended first. */
+static long trial(const struct operation *operation, long instructions, bool stop)
+{
+	struct child child = spawn(client, (void *)operation);
+	const slabd_handle handle = hear(child);
+	long done = 0;
+
+	assert_int_equal(next_stop(child), SIGSTOP);
+	while (done < instructions && ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL) == 0 &&
+	       next_stop(child) == SIGTRAP)
+		done++;
+
+	if (stop) {
+		work_beside_a_stopped_client();
+		if (done == instructions) {
+			ptrace(PTRACE_CONT, child.pid, NULL, NULL);
+			assert_int_equal(next_stop(child), SIGSTOP);
+		}
+		ptrace(PTRACE_CONT, child.pid, NULL, NULL);
+		child_join(child);
+	} else {
+		child_kill(child);
+	}
+
+	assert_sound("c");
+	collect(handle);
+	assert_gives_out(cache, LIMIT);
+	return done;
+}
+
+static void try_every_operation(bool stop)
+{
+	const long always = getenv("EXHAUSTIVE") ? LONG_MAX : ALWAYS_UP_TO;
+	uint64_t seed = test_seed();
+
+	/* The sanitizers' own instructions would outnumber ours many times. */
+	if (SANITIZED)
+		skip();
+	cache = CREATE("c", .object_size = 64 * KIB, .limit = LIMIT, .max_readers = 2);
+	tester = peer_of(cache);
+	assert_gives_out(cache, LIMIT);
+
+	for (const struct operation *operation = operations;
+	     operation < operations + ARRAY_SIZE(operations); operation++) {
+		const long length = trial(operation, LONG_MAX, stop);
+		const long trials = length <= always ? length : SAMPLES;
+
+		assert_true(length > 20);
+		for (long i = 0; i < trials; i++)
+			trial(operation, length <= always ? i : (long)(random_next(&seed) % length),
+			      stop);
+		print_message("%-26s %ld of %ld instructions\n", operation->name, trials, length);
+	}
+}
+
+static void a_client_may_die_at_any_instruction(void **state)
+{
+	try_every_operation(false);
+}
+
+static void a_client_may_stop_at_any_instruction(void **state)
+{
+	try_every_operation(true);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_client_may_die_at_any_instruction),
+		TEST(a_client_may_stop_at_any_instruction),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

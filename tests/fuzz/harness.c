@@ -1,0 +1,72 @@
+#include "tests/fuzz/harness.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/connection.h"
+#include "daemon/settings.h"
+
+void harness_init(void)
+{
+	if (loop)
+		return;
+	settings = settings_defaults();
+	settings.memory = 16 * MIB;
+	settings.log_level = 0;
+	if (loop_init() < 0 || worker_init() < 0 || reclaim_start_watching() < 0)
+		abort();
+}
+
+static void read_replies(evutil_socket_t fd, short what, void *context)
+{
+	struct inbox *inbox = context;
+	json_t *reply;
+	int r;
+
+	inbox_fill(inbox, fd);
+	inbox_close_fds(inbox);
+	while ((r = inbox_take(inbox, &reply)) > 0) {
+		assert(json_is_object(json_object_get(reply, "parameters")));
+		json_decref(reply);
+	}
+	assert(r == 0);
+}
+
+void converse(const void *bytes, size_t size)
+{
+	struct inbox inbox = { .message_size_max = REPLY_SIZE_MAX };
+	struct event *readable;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0 ||
+	    write(ends[0], bytes, size) < 0)
+		abort();
+	shutdown(ends[0], SHUT_WR);
+	connection_accept(ends[1], false);
+	readable = event_new(loop, ends[0], EV_READ | EV_PERSIST, read_replies, &inbox);
+	event_add(readable, NULL);
+	while (quota_total(RESOURCE_CONNECTIONS))
+		event_base_loop(loop, EVLOOP_ONCE);
+	read_replies(ends[0], EV_READ, &inbox);
+	event_free(readable);
+	inbox_free(&inbox);
+	close(ends[0]);
+}
+
+void harness_reset(void)
+{
+	while (!list_is_empty(&caches)) {
+		char call[256];
+
+		snprintf(
+			call, sizeof(call),
+			"{\"method\":\"io.slabd.DestroyCache\",\"parameters\":{\"name\":\"%s\",\"force\":true}}",
+			container_of(caches.next, struct cache, link)->name);
+		converse(call, strlen(call) + 1);
+	}
+	while (quota_total(RESOURCE_CACHES))
+		event_base_loop(loop, EVLOOP_ONCE);
+	for (int resource = 0; resource < RESOURCES; resource++)
+		assert(quota_total(resource) == 0);
+}

@@ -1,0 +1,15 @@
+/* The daemon, in the fuzzer's own process. */
+#pragma once
+
+#include "daemon/cache.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+void harness_init(void);
+/* Sends bytes over a new connection, and runs the daemon until it hangs up. Replies must be JSON.
+ */
+void converse(const void *bytes, size_t size);
+/* Aborts unless every cache can be destroyed, and all that was charged comes back. */
+void harness_reset(void);
+
+#define SAY(text) converse(text, sizeof(text))

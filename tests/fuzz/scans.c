@@ -1,0 +1,66 @@
+/* Any bytes at all, as what a client leaves in shared memory, and then every scan over them. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/peers.h"
+#include "tests/fuzz/harness.h"
+
+#define CALL(method, more) \
+	"{\"method\":\"io.slabd." method "\",\"parameters\":{\"name\":\"c\"" more "}}"
+
+struct __attribute__((packed)) scribble {
+	uint8_t region;
+	uint8_t position;
+	uint8_t repeats;
+	uint64_t value;
+};
+
+static void apply(const struct cache *cache, const struct scribble *scribble)
+{
+	const struct geometry *geometry = &cache->view.geometry;
+	const uint64_t regions[] = {
+		HEADER_AT,
+		geometry->peers_at,
+		geometry->hints_at[1],
+		geometry->hints_at[0],
+		geometry->present_at,
+		geometry->side_at[SIDE_WORDS],
+		geometry->side_at[SIDE_SIGHTINGS],
+		geometry->side_at[SIDE_TICKETS],
+	};
+	uint64_t *words = (uint64_t *)((char *)cache->segment.bookkeeping +
+				       regions[scribble->region % ARRAY_SIZE(regions)]);
+
+	for (int i = 0; i <= scribble->repeats; i++)
+		words[scribble->position + i] = scribble->value;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct cache *cache;
+	char call[256];
+	uint64_t peer;
+	int fds[2];
+
+	harness_init();
+	SAY(CALL(
+		"CreateCache",
+		",\"object_size\":1024,\"limit\":200,\"prewarm\":128,\"max_readers\":3,\"offer_timeout_ms\":1"));
+	cache = cache_find("c");
+	if (peer_attach(cache, &(struct caller){ .credentials.uid = getuid() }, &peer, fds) < 0)
+		abort();
+	for (; size >= sizeof(struct scribble);
+	     size -= sizeof(struct scribble), data += sizeof(struct scribble))
+		apply(cache, (const struct scribble *)data);
+
+	snprintf(call, sizeof(call), CALL("Acquire", ",\"peer\":\"%016" PRIx64 "\""), peer);
+	converse(call, strlen(call) + 1);
+	reclaim_tick(cache);
+	SAY(CALL("GetCache", "") "\0" CALL("Grow", "") "\0" CALL("Shrink",
+								 "") "\0" CALL("DestroyCache", ""));
+	close(fds[0]);
+	close(fds[1]);
+	harness_reset();
+	return 0;
+}

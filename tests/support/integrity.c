@@ -1,0 +1,141 @@
+/* Reads a cache's files from outside, with pread(), which unlike a mapping fills no hole. */
+#include <fcntl.h>
+
+#include "daemon/ledger.h"
+#include "proto/ticket.h"
+#include "tests/support/support.h"
+
+static struct ledger ledger;
+static struct geometry geometry;
+static int memory_fd, ledger_fd;
+
+static uint64_t read_number(int fd, uint64_t offset, size_t size)
+{
+	uint64_t number = 0;
+
+	assert_int_equal(pread(fd, &number, size, (off_t)offset), size);
+	return number;
+}
+
+static uint64_t read_word(uint64_t array_at, uint64_t position)
+{
+	return read_number(memory_fd, array_at + position * sizeof(uint64_t), sizeof(uint64_t));
+}
+
+static const char *check_slots(void)
+{
+	for (uint32_t slot = 1; slot < ledger.slot_end; slot++) {
+		struct flock lock = { .l_type = F_WRLCK, .l_start = slot, .l_len = 1 };
+		const bool alive = ledger.slots[slot].state == SLOT_ALIVE;
+
+		fcntl(memory_fd, F_OFD_GETLK, &lock);
+		if (ledger.slots[slot].state > SLOT_ALIVE || alive != (lock.l_type != F_UNLCK))
+			return "the ledger and the kernel disagree on who is alive";
+		if (read_word(geometry.peers_at, slot) != (alive ? ledger.slots[slot].peer : 0))
+			return "the table of peers and the ledger disagree";
+	}
+	return NULL;
+}
+
+static const char *check_names_the_living(uint64_t word, bool may_name_nobody)
+{
+	const struct slot_record *record = &ledger.slots[slot_of(word)];
+
+	if (may_name_nobody && !tag_of(word))
+		return NULL;
+	if (record->state != SLOT_ALIVE ||
+	    (state_of(word) == OFFERED && tag_of(word) != tag_of(record->peer)))
+		return "a word or ticket names a dead peer";
+	return NULL;
+}
+
+static const char *check_tickets(uint32_t index, uint64_t word)
+{
+	const char *problem = NULL;
+	bool taken = false;
+
+	for (uint64_t i = 0; i < geometry.max_readers && !problem; i++) {
+		const uint64_t ticket = read_word(geometry.side_at[SIDE_TICKETS],
+						  index * (uint64_t)geometry.max_readers + i);
+
+		taken |= ticket_is_taken(ticket);
+		if (ticket_is_taken(ticket))
+			problem = check_names_the_living(ticket, false);
+		else if (state_of(ticket) != FREE &&
+			 (state_of(ticket) != ABSENT || state_of(word) == PUBLISHED))
+			problem = "a ticket is in a state that its object does not allow";
+	}
+	return problem
+		       ?: state_of(word) == SHARED && !taken ? "a shared object has no ticket"
+							     : NULL;
+}
+
+static const char *check_word(uint32_t index, uint64_t word)
+{
+	switch (state_of(word)) {
+	case FREE:
+		return NULL;
+	case HELD:
+	case OFFERED:
+		return check_names_the_living(word, state_of(word) == OFFERED);
+	case PUBLISHED:
+		return check_names_the_living(word, true) ?: check_tickets(index, word);
+	case SHARED:
+		return check_tickets(index, word);
+	default:
+		return "an object of a live slab is absent, or in no state";
+	}
+}
+
+static const char *check_objects(const char *cache)
+{
+	int64_t total = 0, active = 0;
+	const char *problem = NULL;
+
+	for (uint32_t slab = 0; slab < geometry.slabs && !problem; slab++) {
+		const bool live =
+			read_number(ledger_fd, offsetof(struct ledger, slabs[slab].live), 1);
+
+		if (live != read_number(memory_fd, geometry.present_at + slab, 1))
+			return "the ledger and the shared memory disagree on a slab";
+		for (uint32_t index = slab_start(&geometry, slab);
+		     index < slab_start(&geometry, slab + 1) && !problem; index++) {
+			const uint64_t word = read_word(geometry.side_at[SIDE_WORDS], index);
+
+			problem = live	 ? check_word(index, word)
+				  : word ? "an absent slab has an object"
+					 : NULL;
+			total += live;
+			active += state_of(word) > FREE;
+		}
+	}
+	if (!problem && (total != count_of(cache, "total_objects") ||
+			 active != count_of(cache, "active_objects")))
+		return "the daemon's counts do not add up";
+	return problem;
+}
+
+const char *integrity_problem(const char *cache)
+{
+	const char *problem;
+
+	memory_fd = daemon_file("slabd", cache);
+	ledger_fd = daemon_file("slabd-ledger", cache);
+	assert_int_equal(pread(ledger_fd, &ledger, sizeof(ledger), 0), sizeof(ledger));
+	assert_int_equal(geometry_compute(&geometry, &ledger.options[ledger.current_options]), 0);
+	problem = check_slots() ?: check_objects(cache);
+	close(memory_fd);
+	close(ledger_fd);
+	return problem;
+}
+
+void assert_sound(const char *cache)
+{
+	const int64_t give_up_ms = now_ms() + PATIENCE_MS;
+	const char *problem;
+
+	while ((problem = integrity_problem(cache)) && now_ms() < give_up_ms)
+		usleep(200);
+	if (problem)
+		fail_msg("cache %s: %s", cache, problem);
+}
