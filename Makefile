@@ -19,8 +19,8 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZER) -pthread -fPIC -fno-semanti
 	-MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZER) -pthread $(CFLAGS) $(LDFLAGS)
 
-BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev
-DAEMON_LIBS := -levent_core -ljansson
+BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev
+DAEMON_LIBS := -levent_core -ljansson -lsystemd -linih
 CLI_LIBS := -ljansson
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))

@@ -5,6 +5,7 @@
 
 #include "daemon/peers.h"
 #include "daemon/random.h"
+#include "daemon/service.h"
 #include "daemon/slab.h"
 #include "proto/error.h"
 
@@ -32,6 +33,7 @@ void cache_charge(struct cache *cache, enum resource resource, int64_t amount)
 {
 	cache->charged[resource] += amount;
 	quota_add(cache->account, resource, amount);
+	service_report_soon();
 }
 
 static void move_charges(struct cache *cache, struct account *to)
@@ -125,10 +127,29 @@ int cache_new(const char *name, const struct options *options, struct cache **re
 	return r;
 }
 
-int cache_set_options(struct cache *cache, const struct options *options)
+/* A prewarm happens when it is set, not again at each reload. */
+static uint64_t objects_wanted(const struct cache *cache, const struct options *options)
+{
+	return MAX(options->reserve,
+		   options->prewarm == cache->options->prewarm ? 0 : options->prewarm);
+}
+
+int cache_check_change(const struct cache *cache, const struct options *options)
+{
+	const struct geometry *geometry = &cache->view.geometry;
+	const uint32_t slabs = slabs_for(geometry, objects_wanted(cache, options));
+
+	if (slabs <= cache->live_slabs)
+		return 0;
+	return quota_check(cache->account, RESOURCE_MEMORY,
+			   slabs_cost(geometry, cache->live_slabs, slabs));
+}
+
+int cache_change(struct cache *cache, const struct options *options, struct waiter *waiter)
 {
 	struct ledger *ledger = cache->ledger;
 	struct account *account = account_get(options->owner);
+	const uint64_t objects = objects_wanted(cache, options);
 	const uint32_t spare = !ledger->current_options;
 
 	if (!account)
@@ -137,6 +158,7 @@ int cache_set_options(struct cache *cache, const struct options *options)
 	ledger->options[spare] = *options;
 	ledger->current_options = spare;
 	cache->options = &ledger->options[spare];
+	resize_grow_to(cache, objects, waiter);
 	return 0;
 }
 

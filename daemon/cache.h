@@ -50,7 +50,10 @@ void cache_put(struct cache *cache);
 
 /* To the owner's account. A negative amount gives back. */
 void cache_charge(struct cache *cache, enum resource resource, int64_t amount);
-int cache_set_options(struct cache *cache, const struct options *options);
+/* Whether these complete options, which differ only in what may change, fit the budgets. */
+int cache_check_change(const struct cache *cache, const struct options *options);
+/* Wakes the waiter, if any, when the cache has grown to a new prewarm or reserve. */
+int cache_change(struct cache *cache, const struct options *options, struct waiter *waiter);
 
 static inline bool cache_is_destroyed(const struct cache *cache)
 {

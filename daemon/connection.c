@@ -136,11 +136,12 @@ static void connection_close(struct connection *connection)
 static void dismiss(struct connection *connection, int error)
 {
 	connection->closing = true;
-	if (error != -ECONNRESET) {
+	if (error != -ECONNRESET)
 		log_limited(LOG_NOTICE, "closing a connection of user %u: %s",
 			    connection->caller.credentials.uid, error_last());
+	/* Any other trouble is ours and may pass; on a bare hang-up, the client tries again. */
+	if (error == -EBADMSG || error == -EMFILE || error == -EDQUOT)
 		request_reject(connection, error);
-	}
 	wake(connection);
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/log.h"
+#include "daemon/store.h"
 #include "proto/error.h"
 #include "proto/spelling.h"
 
@@ -43,14 +44,33 @@ static void undo(struct creation *creation, int error)
 	resize_destroy(creation->cache, true, &creation->waiter);
 }
 
+static void stored(struct job *job, int error)
+{
+	struct creation *creation = container_of(job, struct creation, job);
+
+	errno = -error;
+	if (error)
+		undo(creation, fail_system("cannot give cache \"%s\" to systemd to keep",
+					   creation->cache->name));
+	else
+		conclude(creation);
+}
+
+/* This comes last, so that a successor never finds a cache that is half made. */
+static int store(struct job *job)
+{
+	return store_add(container_of(job, struct creation, job)->cache);
+}
+
 static void warmed(struct waiter *waiter, int error)
 {
 	struct creation *creation = container_of(waiter, struct creation, waiter);
 
+	creation->job = (struct job){ .run = store, .finish = stored };
 	if (error)
 		undo(creation, error);
 	else
-		conclude(creation);
+		worker_submit(&creation->job);
 }
 
 static void warm(struct job *job, int error)
@@ -83,7 +103,7 @@ int cache_create(const char *name, const struct options *options, int prototype_
 		 struct cache **ret)
 {
 	struct creation *creation = calloc(1, sizeof(*creation));
-	int r = creation ? cache_new(name, options, ret) : fail_memory();
+	int r = creation ? store_check_room() ?: cache_new(name, options, ret) : fail_memory();
 
 	if (r < 0) {
 		free(creation);

@@ -7,6 +7,7 @@
 #include "daemon/cache.h"
 #include "daemon/log.h"
 #include "daemon/peers.h"
+#include "daemon/store.h"
 #include "proto/error.h"
 
 static bool mend_slab(struct walk *walk, uint32_t slab)
@@ -28,7 +29,11 @@ void mend_start(struct cache *cache)
 
 static int punch_everything(struct job *job)
 {
-	return segment_punch_everything(&container_of(job, struct cache, resize.job)->segment);
+	const struct cache *cache = container_of(job, struct cache, resize.job);
+	int r = segment_punch_everything(&cache->segment);
+
+	store_remove(cache);
+	return r;
 }
 
 static void destroy_end(struct job *job, int error)
@@ -40,7 +45,7 @@ static void destroy_end(struct job *job, int error)
 	resize_done(cache);
 }
 
-static void commit(struct cache *cache)
+void destroy_commit(struct cache *cache)
 {
 	struct header *header = cache->view.header;
 
@@ -61,7 +66,7 @@ static void refuse(struct cache *cache)
 	const uint64_t in_use = cache->resize.in_use;
 	const bool forced = cache->resize.force;
 
-	cache->resize.force = false;
+	cache->resize.destroy_wanted = cache->resize.force = false;
 	waiter_wake_all(&cache->resize.destroyers,
 			fail(EBUSY, "cache \"%s\" has %" PRIu64 " object%s in use%s", cache->name,
 			     in_use, in_use == 1 ? "" : "s",
@@ -83,7 +88,7 @@ static void close_end(struct walk *walk)
 	if (cache->resize.in_use)
 		refuse(cache);
 	else
-		commit(cache);
+		destroy_commit(cache);
 }
 
 /* Counting first spares the clients of a busy cache from seeing their slabs close. */
@@ -92,7 +97,7 @@ static void count_end(struct walk *walk)
 	struct cache *cache = walk->cache;
 
 	if (cache->resize.force && !peers_alive(cache))
-		commit(cache);
+		destroy_commit(cache);
 	else if (cache->resize.in_use)
 		refuse(cache);
 	else

@@ -11,8 +11,11 @@
 #include "daemon/command.h"
 #include "daemon/log.h"
 #include "daemon/reclaim.h"
+#include "daemon/reload.h"
 #include "daemon/server.h"
+#include "daemon/service.h"
 #include "daemon/settings.h"
+#include "daemon/store.h"
 #include "daemon/tick.h"
 #include "daemon/worker.h"
 #include "proto/error.h"
@@ -23,6 +26,9 @@ static const char usage[] =
 	"\n"
 	"  --socket PATH             listen here (default: /run/slabd/socket for root,\n"
 	"                            else $XDG_RUNTIME_DIR/slabd/socket)\n"
+	"  --config PATH             read this, and conf.d beside it (default for root:\n"
+	"                            /etc/slabd/slabd.conf, else ~/.config/slabd/slabd.conf)\n"
+	"  --check                   only check the config files\n"
 	"  --reap-interval DURATION  give idle slabs back this often (default: 30s)\n"
 	"  --help, --version\n"
 	"\n"
@@ -31,9 +37,13 @@ static const char usage[] =
 
 static struct {
 	const char *socket_path;
-	uint64_t reap_interval_ms;
+	bool check;
 	char **command;
 } arguments;
+
+static struct rlimit inherited_file_limit;
+static bool restored_caches;
+static int exit_status;
 
 static __attribute__((noreturn)) void exit_with_usage_error(void)
 {
@@ -47,8 +57,14 @@ static void apply_option(int option)
 	case 's':
 		arguments.socket_path = optarg;
 		break;
+	case 'c':
+		snprintf(config_source.path, sizeof(config_source.path), "%s", optarg);
+		break;
+	case 'C':
+		arguments.check = true;
+		break;
 	case 'r':
-		if (reap_interval_parse(optarg, &arguments.reap_interval_ms) == 0)
+		if (reap_interval_parse(optarg, &config_source.reap_interval_ms) == 0)
 			break;
 		log_line(LOG_ERR, "--reap-interval: %s", error_last());
 		exit_with_usage_error();
@@ -68,6 +84,8 @@ static void parse_arguments(int argc, char **argv)
 	static const struct option options[] = {
 		{ "socket", required_argument, NULL, 's' },
 		{ "reap-interval", required_argument, NULL, 'r' },
+		{ "config", required_argument, NULL, 'c' },
+		{ "check", no_argument, NULL, 'C' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
@@ -85,9 +103,23 @@ static void parse_arguments(int argc, char **argv)
 	arguments.command = argv + optind;
 }
 
+static void reloaded(struct waiter *waiter, int error)
+{
+	if (error)
+		log_line(LOG_ERR, "not reloading: %s", error_last());
+	else
+		log_line(LOG_INFO, "reloaded the config");
+}
+
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
-	if (!command_signal(number))
+	static struct waiter waiter = { .wake = reloaded };
+
+	if (command_signal(number))
+		return;
+	if (number == SIGHUP && reload(&waiter) < 0)
+		reloaded(&waiter, -EINVAL);
+	if (number != SIGHUP)
 		event_base_loopbreak(loop);
 }
 
@@ -100,8 +132,9 @@ static int watch_signals(void)
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
 		struct sigaction inherited;
 
-		/* As under nohup. */
-		if (sigaction(numbers[i], NULL, &inherited) == 0 && inherited.sa_handler == SIG_IGN)
+		/* As under nohup; and a command inherits that only if we leave it. */
+		if (sigaction(numbers[i], NULL, &inherited) == 0 &&
+		    inherited.sa_handler == SIG_IGN && (numbers[i] != SIGHUP || arguments.command))
 			continue;
 		events[i] = evsignal_new(loop, numbers[i], on_signal, NULL);
 		if (!events[i] || event_add(events[i], NULL) < 0)
@@ -110,42 +143,96 @@ static int watch_signals(void)
 	return 0;
 }
 
+static void give_up(int status)
+{
+	log_line(LOG_ERR, "%s", error_last());
+	exit_status = status;
+	event_base_loopexit(loop, NULL);
+}
+
+static void configured(struct waiter *waiter, int error)
+{
+	/* To exit would leave the restored caches' clients without growth or reclaim. */
+	if (error && !restored_caches) {
+		give_up(EXIT_USAGE);
+		return;
+	}
+	if (error)
+		log_line(LOG_ERR, "running without the config, until it is reloaded: %s",
+			 error_last());
+
+	error = server_start();
+	if (arguments.command)
+		error = error
+				?: command_start(arguments.command, server_path(),
+						 &inherited_file_limit);
+	else
+		error = error ?: service_ready();
+	if (error)
+		give_up(EXIT_FAILURE);
+	else
+		log_line(LOG_INFO, "listening on %s", server_path());
+}
+
+static int open_socket(void)
+{
+	const int inherited = arguments.command ? -1 : store_restore();
+	const char *path = arguments.socket_path;
+
+	restored_caches = !list_is_empty(&caches);
+	if (inherited >= 0) {
+		server_inherit(inherited);
+		return 0;
+	}
+	if (arguments.command && !path && !(path = command_socket_path()))
+		return -EIO;
+	return server_listen(path);
+}
+
 static int serve(void)
 {
-	const char *path = arguments.socket_path;
-	struct rlimit files;
+	static struct waiter waiter = { .wake = configured };
+	struct rlimit *files = &inherited_file_limit;
 	int r;
 
-	getrlimit(RLIMIT_NOFILE, &files);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	getrlimit(RLIMIT_NOFILE, files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max });
 	settings = settings_defaults();
-	if (arguments.reap_interval_ms)
-		settings.reap_interval_ms = arguments.reap_interval_ms;
-	if (arguments.command)
-		settings.log_level = LOG_WARNING;
+	settings.reap_interval_ms = config_source.reap_interval_ms ?: settings.reap_interval_ms;
 
-	r = loop_init() ?: watch_signals() ?: worker_init() ?: reclaim_start_watching() ?: tick_start();
-	if (r == 0 && arguments.command && !path && !(path = command_socket_path()))
-		return -EIO;
-	r = r ?: server_listen(path);
-	if (r == 0 && arguments.command)
-		r = command_start(arguments.command, server_path(), &files);
+	r = loop_init() ?: watch_signals() ?: worker_init() ?: reclaim_start_watching() ?: tick_start() ?: open_socket();
 	if (r < 0)
 		return r;
-
-	log_line(LOG_INFO, "listening on %s", server_path());
+	r = reload(&waiter);
+	if (r < 0)
+		configured(&waiter, r);
 	return event_base_dispatch(loop) < 0 ? fail_system("the event loop failed") : 0;
+}
+
+static int check_config(void)
+{
+	struct config config;
+	int r = config_read(&config, &config_source);
+
+	if (r == 0)
+		printf("%s and its conf.d are valid, and declare %u cache%s\n", config_source.path,
+		       config.count, config.count == 1 ? "" : "s");
+	config_free(&config);
+	return r;
 }
 
 int main(int argc, char **argv)
 {
-	int r;
-
 	log_init();
 	parse_arguments(argc, argv);
-	r = serve();
-	if (r < 0)
+	config_source.default_log_level = arguments.command ? LOG_WARNING : LOG_INFO;
+	if (!*config_source.path && !arguments.command)
+		config_choose_default(&config_source);
+
+	if ((arguments.check ? check_config() : serve()) < 0) {
 		log_line(LOG_ERR, "%s", error_last());
+		exit_status = EXIT_FAILURE;
+	}
 	server_stop();
-	return command_finish() ?: r < 0;
+	return command_finish() ?: exit_status;
 }

@@ -7,9 +7,10 @@
 #include "daemon/create.h"
 #include "daemon/methods.h"
 #include "daemon/peers.h"
+#include "daemon/reload.h"
 #include "proto/error.h"
 
-static void created(struct waiter *waiter, int error)
+static void describe_cache(struct waiter *waiter, int error)
 {
 	int r = error ?: reply_with_cache(request_of(waiter));
 
@@ -52,7 +53,7 @@ static int create_new(struct request *request, const char *name, struct options 
 		return r;
 	*prototype_fd = -1;
 	request_set_cache(request, cache);
-	list_append(&cache->awaiting_ready, &request_waiter(request, created)->link);
+	list_append(&cache->awaiting_ready, &request_waiter(request, describe_cache)->link);
 	return 0;
 }
 
@@ -89,6 +90,34 @@ int handle_create_cache(struct request *request)
 		return create_new(request, name, &wanted, &prototype_fd);
 	request_set_cache(request, cache);
 	return open_existing(request, &wanted);
+}
+
+int handle_set_cache(struct request *request)
+{
+	struct options wanted, options;
+	int r = request_find_cache(request)
+			?: access_check_manage(request->caller, request->cache->name, request->cache->options)
+			?: options_from_json(&wanted, request->parameters) ?: access_check_assign(request->caller, &wanted);
+
+	if (r < 0)
+		return r;
+	options = *request->cache->options;
+	for_each_option(spec) {
+		if (!option_is_given(&wanted, spec))
+			continue;
+		if (!spec->changeable)
+			return fail(EINVAL, "%s cannot change on a live cache", spec->field);
+		option_set(&options, spec, option_get(&wanted, spec));
+	}
+	return options_complete(&options) ?: cache_check_change(request->cache, &options)
+		       ?: cache_change(request->cache, &options, request_waiter(request, describe_cache));
+}
+
+int handle_reload(struct request *request)
+{
+	if (!is_administrator(request->caller->credentials.uid))
+		return fail(EACCES, "only root or the daemon's own user may reload it");
+	return reload(request_waiter(request, request_wake_to_reply));
 }
 
 static void destroy_now(struct waiter *waiter, int error)

@@ -75,6 +75,8 @@ static int handle_get_interface_description(struct request *request)
 static const struct method methods[] = {
 	{ "io.slabd.CreateCache", handle_create_cache, { NAME }, .takes_options = true },
 	{ "io.slabd.DestroyCache", handle_destroy_cache, { NAME, { "force", PARAMETER_BOOL } } },
+	{ "io.slabd.SetCache", handle_set_cache, { NAME }, .takes_options = true },
+	{ "io.slabd.Reload", handle_reload },
 	{ "io.slabd.ListCaches", handle_list_caches },
 	{ "io.slabd.GetCache", handle_get_cache, { NAME, ID } },
 	{ "io.slabd.Attach", handle_attach, { NAME, ID } },

@@ -8,6 +8,8 @@ int method_refuse_unknown(struct request *request, const char *name);
 
 /* manage.c */
 int handle_create_cache(struct request *request);
+int handle_set_cache(struct request *request);
+int handle_reload(struct request *request);
 int handle_destroy_cache(struct request *request);
 int handle_attach(struct request *request);
 int handle_grow(struct request *request);

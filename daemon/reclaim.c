@@ -166,6 +166,12 @@ static void probe_again(evutil_socket_t fd, short what, void *context)
 		timer_arm(cache->reclaim.probe_timer, probe_delays_ms[cache->reclaim.probes++]);
 }
 
+void reclaim_prompt(struct cache *cache)
+{
+	cache->reclaim.probes = 0;
+	probe_again(-1, 0, cache);
+}
+
 static void read_prompts(evutil_socket_t fd, short what, void *context)
 {
 	/* Watches on files give events without names, so all are of one size. */
@@ -175,12 +181,9 @@ static void read_prompts(evutil_socket_t fd, short what, void *context)
 	for (ssize_t at = 0; at < size; at += sizeof(struct inotify_event)) {
 		const struct inotify_event *event = (struct inotify_event *)(bytes + at);
 
-		for_each_cache(cache) {
-			if (event->wd != cache->reclaim.watch && !(event->mask & IN_Q_OVERFLOW))
-				continue;
-			cache->reclaim.probes = 0;
-			probe_again(-1, 0, cache);
-		}
+		for_each_cache(cache)
+			if (event->wd == cache->reclaim.watch || event->mask & IN_Q_OVERFLOW)
+				reclaim_prompt(cache);
 	}
 }
 

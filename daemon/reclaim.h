@@ -26,5 +26,7 @@ void reclaim_stop(struct cache *cache);
 
 /* Wakes the waiter, if any, when all who are dead by now have been swept. */
 void reclaim_request(struct cache *cache, struct waiter *waiter);
+/* Somebody may have died: probes now, and a few more times. */
+void reclaim_prompt(struct cache *cache);
 /* Sweeps, expires, renews the hints, and then has the cache reaped. */
 void reclaim_tick(struct cache *cache);

@@ -11,7 +11,7 @@ static work_fn *most_pressing(const struct cache *cache)
 
 	if (resize->mend_wanted)
 		return mend_start;
-	if (!list_is_empty(&resize->destroyers))
+	if (resize->destroy_wanted)
 		return destroy_start;
 	if (resize->grow_wanted)
 		return grow_start;
@@ -90,6 +90,7 @@ void resize_shrink(struct cache *cache, struct waiter *waiter)
 
 void resize_destroy(struct cache *cache, bool force, struct waiter *waiter)
 {
+	cache->resize.destroy_wanted = true;
 	cache->resize.force |= force;
 	enqueue(cache, &cache->resize.destroyers, waiter);
 }
@@ -98,6 +99,12 @@ void resize_recover(struct cache *cache)
 {
 	cache->resize.mend_wanted = cache->resize.scrub_wanted = true;
 	resize_grow_to(cache, cache->options->reserve, NULL);
+}
+
+void resize_finish_destroying(struct cache *cache)
+{
+	cache->resize.busy = true;
+	destroy_commit(cache_hold(cache));
 }
 
 static bool count_slab(struct walk *walk, uint32_t slab)

@@ -32,7 +32,7 @@ struct resize {
 	struct list shrinkers, served_shrinkers;
 
 	/* destroy.c */
-	bool mend_wanted, force;
+	bool mend_wanted, destroy_wanted, force;
 	struct list destroyers;
 };
 
@@ -51,6 +51,7 @@ void resize_shrink(struct cache *cache, struct waiter *waiter);
 void resize_destroy(struct cache *cache, bool force, struct waiter *waiter);
 /* Finishes or undoes whatever an earlier daemon was in the middle of. */
 void resize_recover(struct cache *cache);
+void resize_finish_destroying(struct cache *cache);
 
 /* The pieces of work. Each ends, later, by calling resize_done(). */
 void resize_done(struct cache *cache);
@@ -59,6 +60,7 @@ void grow_start(struct cache *cache);
 void reap_start(struct cache *cache);
 void scrub_start(struct cache *cache);
 void destroy_start(struct cache *cache);
+void destroy_commit(struct cache *cache);
 void mend_start(struct cache *cache);
 
 void resize_count(struct cache *cache, void (*then)(struct walk *));

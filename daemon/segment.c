@@ -73,6 +73,25 @@ int segment_create(struct segment *segment, const char *name, const struct geome
 	return r;
 }
 
+int segment_restore(struct segment *segment, int ledger_fd, int memory_fd)
+{
+	struct ledger ledger = { 0 };
+	const ssize_t size = pread(ledger_fd, &ledger, offsetof(struct ledger, slots), 0);
+
+	*segment = (struct segment){ .memory_fd = memory_fd, .ledger_fd = ledger_fd };
+	if (size < 0)
+		return fail_system("cannot read its ledger");
+	if (size != offsetof(struct ledger, slots) || ledger.ledger_version != LEDGER_VERSION ||
+	    ledger.layout_version != LAYOUT_VERSION)
+		return fail(
+			EPROTO,
+			"it has ledger version %u and layout version %u, and this slabd knows only %d and %d",
+			ledger.ledger_version, ledger.layout_version, LEDGER_VERSION,
+			LAYOUT_VERSION);
+	return geometry_compute(&segment->geometry, &ledger.options[ledger.current_options])
+		       ?: segment_map(segment);
+}
+
 void segment_close(struct segment *segment)
 {
 	if (segment->bookkeeping)

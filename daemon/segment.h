@@ -12,6 +12,8 @@ struct segment {
 };
 
 int segment_create(struct segment *segment, const char *name, const struct geometry *geometry);
+/* Takes the descriptors, which segment_close() closes even if this fails. Writes nothing. */
+int segment_restore(struct segment *segment, int ledger_fd, int memory_fd);
 void segment_close(struct segment *segment);
 
 /* The kernel's own count. */

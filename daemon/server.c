@@ -126,10 +126,18 @@ static int choose_address(const char *path)
 
 int server_listen(const char *path)
 {
-	int r = choose_address(path) ?: bind_listener();
+	return choose_address(path) ?: bind_listener();
+}
 
-	if (r < 0)
-		return r;
+void server_inherit(int fd)
+{
+	listener = fd;
+	evutil_make_socket_nonblocking(fd);
+	getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) - 1 });
+}
+
+int server_start(void)
+{
 	listener_event = event_new(loop, listener, EV_READ | EV_PERSIST, accept_some, NULL);
 	pause_timer = evtimer_new(loop, resume_accepting, NULL);
 	if (!listener_event || !pause_timer)

@@ -18,4 +18,6 @@ extern struct settings settings;
 
 /* What suits this machine, this cgroup and this limit on descriptors. */
 struct settings settings_defaults(void);
+/* `seen` has a bit for each setting that this file has already set. */
+int setting_parse(struct settings *to, const char *key, const char *text, unsigned *seen);
 int reap_interval_parse(const char *text, uint64_t *ret);

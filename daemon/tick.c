@@ -1,6 +1,7 @@
 #include "daemon/tick.h"
 
 #include "daemon/cache.h"
+#include "daemon/service.h"
 #include "daemon/settings.h"
 #include "proto/error.h"
 
@@ -16,6 +17,7 @@ static void schedule(void)
 static void tick(evutil_socket_t fd, short what, void *context)
 {
 	schedule();
+	service_report();
 	for_each_cache(cache)
 		if (cache->ready)
 			reclaim_tick(cache);

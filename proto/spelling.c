@@ -137,7 +137,7 @@ static int duration_parse(const char *text, uint64_t *ret)
 			      text, ret);
 }
 
-static char *trim(char *text)
+static char *trim_space(char *text)
 {
 	size_t length = strlen(text);
 
@@ -147,14 +147,26 @@ static char *trim(char *text)
 	return text + strspn(text, " \t");
 }
 
-static char *unquote(char *text)
+char *text_trim(char *text)
 {
-	size_t length = strlen(text);
+	size_t length;
 
+	text = trim_space(text);
+	length = strlen(text);
 	if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
 		return text;
 	text[length - 1] = '\0';
-	return trim(text + 1);
+	return trim_space(text + 1);
+}
+
+bool key_matches(const char *typed, const char *known)
+{
+	for (;; typed++, known++) {
+		typed += strspn(typed, "-_ ");
+		known += strspn(known, "-_");
+		if (tolower((unsigned char)*typed) != *known || !*known)
+			return !*typed && !*known;
+	}
 }
 
 int value_parse(enum value_kind kind, const char *text, uint64_t *ret)
@@ -163,7 +175,7 @@ int value_parse(enum value_kind kind, const char *text, uint64_t *ret)
 
 	if ((size_t)snprintf(copy, sizeof(copy), "%s", text) >= sizeof(copy))
 		return fail(EINVAL, "the value is longer than %d bytes", VALUE_SIZE_MAX - 1);
-	text = unquote(trim(copy));
+	text = text_trim(copy);
 
 	switch (kind) {
 	case VALUE_SIZE:

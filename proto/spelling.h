@@ -3,6 +3,11 @@
 
 #include "proto/options.h"
 
+/* Takes off space, and then a pair of quotes, in place. */
+char *text_trim(char *text);
+/* "reap-interval", "Reap_Interval" and "ReapInterval" are one key. */
+bool key_matches(const char *typed, const char *known);
+
 int value_parse(enum value_kind kind, const char *text, uint64_t *ret);
 int option_parse(struct options *options, const struct option_spec *spec, const char *text);
 

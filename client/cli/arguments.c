@@ -47,7 +47,8 @@ static const char *const value_names[] = {
 
 static bool verb_takes_option(const struct verb *verb, const struct option_spec *spec)
 {
-	return spec->flag && (verb->takes & TAKES_OPTIONS);
+	return spec->flag &&
+	       (verb->takes & TAKES_OPTIONS || (verb->takes & TAKES_CHANGES && spec->changeable));
 }
 
 static void print_flag(const char *name, const char *value, const char *help)
@@ -199,6 +200,8 @@ static void check_against_verb(const struct verb *verb, const struct invocation 
 	if (invocation->operand_count > verb->operands_max)
 		usage_error(verb, "unexpected \"%s\"; quote a value that has a space in it",
 			    invocation->operands[verb->operands_max]);
+	if (verb->takes & TAKES_CHANGES && !invocation->options.given)
+		usage_error(verb, "%s needs an option to change", verb->name);
 	if (invocation->operand_count < verb->operands_min ||
 	    (verb->takes & TAKES_OPTIONS && !invocation->options.object_size))
 		usage_error(verb, "%s needs %s", verb->name, verb->operands);

@@ -10,10 +10,14 @@ const struct verb verbs[] = {
 	  "Show one cache's options and counts", "show frames" },
 	{ "create", "CACHE --size SIZE", 1, 1, TAKES_OPTIONS, verb_create,
 	  "Create a cache", "create frames --size 3MiB --prewarm 4 --limit 64" },
+	{ "set", "CACHE", 1, 1, TAKES_CHANGES, verb_set,
+	  "Change a live cache", "set frames --reserve 8 --group video --mode 0660" },
 	{ "destroy", "CACHE", 1, 1, TAKES_FORCE, verb_destroy,
 	  "Destroy a cache that has no objects in use", "destroy frames" },
 	{ "shrink", "[CACHE]", 0, 1, 0, verb_shrink,
 	  "Give wholly free slabs back to the kernel now", "shrink frames" },
+	{ "reload", "", 0, 0, 0, verb_reload,
+	  "Have the daemon apply its config files again", "reload" },
 	{ 0 },
 };
 /* clang-format on */

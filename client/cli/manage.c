@@ -23,6 +23,16 @@ int verb_create(const struct invocation *invocation)
 	return change(invocation, "io.slabd.CreateCache", option_parameters(invocation));
 }
 
+int verb_set(const struct invocation *invocation)
+{
+	return change(invocation, "io.slabd.SetCache", option_parameters(invocation));
+}
+
+int verb_reload(const struct invocation *invocation)
+{
+	return change(invocation, "io.slabd.Reload", json_object());
+}
+
 int verb_destroy(const struct invocation *invocation)
 {
 	json_t *parameters = cache_parameters(invocation);

@@ -24,6 +24,7 @@ enum {
 	TAKES_OPTIONS = 1 << 0,
 	TAKES_FORCE = 1 << 1,
 	TAKES_SORT = 1 << 2,
+	TAKES_CHANGES = 1 << 3,
 };
 
 struct verb {
@@ -52,6 +53,8 @@ int print_json(const json_t *value);
 
 /* manage.c */
 int verb_create(const struct invocation *invocation);
+int verb_set(const struct invocation *invocation);
+int verb_reload(const struct invocation *invocation);
 int verb_destroy(const struct invocation *invocation);
 int verb_shrink(const struct invocation *invocation);
 

@@ -63,6 +63,7 @@ int fixture_setup(void **state)
 	chmod(fixture.directory, 0755);
 	snprintf(fixture.socket, sizeof(fixture.socket), "%s/socket", fixture.directory);
 	setenv("SLABD_SOCKET", fixture.socket, true);
+	setenv("CONFIGURATION_DIRECTORY", fixture.directory, true);
 	setenv("TEST_DIRECTORY", fixture.directory, true);
 
 	snprintf(arguments, sizeof(arguments), "--reap-interval %s",
