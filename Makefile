@@ -4,6 +4,7 @@ SONAME := libslabd.so.0
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
+UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 # make SANITIZE=address,undefined test; each choice builds in a directory of its own.
 comma := ,
@@ -19,7 +20,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZER) -pthread -fPIC -fno-semanti
 	-MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZER) -pthread $(CFLAGS) $(LDFLAGS)
 
-BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev
+BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev scdoc
 DAEMON_LIBS := -levent_core -ljansson -lsystemd -linih
 CLI_LIBS := -ljansson
 
@@ -31,7 +32,7 @@ EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(wildcard client/examples/*.c))
 # For a program one directory below the shared library.
 USE_SHARED = -L$(BUILD) -lslabd -Wl,-rpath,'$$ORIGIN/..'
 
-.PHONY: all demo install clean
+.PHONY: all demo install deb clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-print-directory
@@ -78,13 +79,40 @@ demo:
 FILL_IN = sed -e 's|@PREFIX@|$(PREFIX)|; s|@BINDIR@|$(BINDIR)|; s|@LIBDIR@|$(LIBDIR)|' \
 	-e 's|@VERSION@|$(VERSION)|'
 
-install: all
+MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
+
+$(BUILD)/man/%: docs/man/%.scd
+	@mkdir -p $(@D)
+	scdoc <$< >$@
+
+# The daemon reads /etc/slabd whatever the prefix, so only an installation in /usr writes there.
+CONFIG_FILE = $(DESTDIR)$(if $(filter /usr,$(PREFIX)),/etc,$(PREFIX)/share)/slabd/slabd.conf
+INSTALL_TEXT = install -D -m 644 /dev/stdin
+
+install: all $(MAN_PAGES)
 	install -D -t $(DESTDIR)$(BINDIR) $(BUILD)/slabd $(BUILD)/slabctl
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include client/include/slabd.h
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/$(SONAME) $(BUILD)/libslabd.a
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libslabd.so
-	$(FILL_IN) client/slabd.pc.in | install -D -m 644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/slabd.pc
+	$(FILL_IN) client/slabd.pc.in | $(INSTALL_TEXT) $(DESTDIR)$(LIBDIR)/pkgconfig/slabd.pc
+	$(FILL_IN) -e 's|@TARGET@|multi-user.target|' systemd/slabd.service.in systemd/hardening.conf | \
+		$(INSTALL_TEXT) $(DESTDIR)$(UNITDIR)/slabd.service
+	$(FILL_IN) -e 's|@TARGET@|default.target|' systemd/slabd.service.in | \
+		$(INSTALL_TEXT) $(DESTDIR)$(PREFIX)/lib/systemd/user/slabd.service
+	install -m 644 systemd/slabd.socket $(DESTDIR)$(UNITDIR)
+	install -m 644 systemd/slabd.socket $(DESTDIR)$(PREFIX)/lib/systemd/user
+	install -D -m 644 systemd/slabd.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/slabd.conf
+	test -e $(CONFIG_FILE) || install -D -m 644 systemd/slabd.conf $(CONFIG_FILE)
+	install -d $(dir $(CONFIG_FILE))conf.d
+	for page in $(MAN_PAGES); do \
+		install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/man/man$${page##*.} $$page || exit; done
 	if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then ldconfig; fi
+
+DEB_DIRECTORY ?= build/deb
+
+deb:
+	@tests/support/need-packages $(BUILD_PACKAGES) build-essential debhelper
+	systemd/make-deb $(VERSION) $(DEB_DIRECTORY)
 
 clean:
 	rm -rf build

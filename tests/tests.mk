@@ -1,5 +1,5 @@
-TEST_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev pkg-config g++ socat jq
-TEST_SOURCES := $(wildcard tests/integration/*.c tests/unit/*.c tests/crash/*.c)
+TEST_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev pkg-config g++ socat jq systemd util-linux
+TEST_SOURCES := $(wildcard tests/integration/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.
 TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)
 TEST_TIMEOUT ?= 600
@@ -7,7 +7,7 @@ TESTS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 SUPPORT := $(call objects,tests/support/*.c) $(PROTO)
 TEST_ENVIRONMENT = PATH="$(abspath $(BUILD)):$(abspath $(BUILD))/examples:$$PATH" BUILD=$(BUILD)
 
-.PHONY: test run-tests lint format bench model exhaustive soak fuzz
+.PHONY: test run-tests lint format bench model exhaustive soak fuzz packages vm
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
@@ -16,6 +16,10 @@ $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 # "make run/integration/fork" runs one program.
 run/%: $(BUILD)/tests/% all
 	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) $<
+
+# These need root, and say so without it.
+run/service/%: $(BUILD)/tests/service/% all $(if $(SANITIZE),,$(BUILD)/tests/faults/shim.so)
+	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) tests/support/user-manager $<
 
 # Tests mostly wait, so several run at once; the one that waits for the real timer goes first.
 run-tests: run/integration/default_timer run/crash/every_instruction \
@@ -69,6 +73,15 @@ exhaustive:
 
 soak:
 	+@KILLS=10000 $(SUBMAKE) TEST_TIMEOUT=0 run/crash/storm
+
+packages: deb
+	@tests/support/need-packages lintian
+	lintian --fail-on error,warning $(DEB_DIRECTORY)/*.changes
+
+vm: packages all
+	@tests/support/need-packages mmdebstrap e2fsprogs qemu-system-x86
+	+$(MAKE) deb VERSION=$(VERSION).1 DEB_DIRECTORY=build/deb-next
+	BUILD=$(BUILD) tests/vm/run $(abspath build/vm) $(DEB_DIRECTORY) build/deb-next
 
 FUZZ_SECONDS ?= 20
 FUZZ = -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/fuzz/

@@ -88,6 +88,17 @@ WRAP(long, recvmsg, ENOMEM)
 WRAP(long, sendmsg, ENOBUFS)
 WRAP(int, socket, EMFILE)
 
+/* The loop reads the clock between the steps of a scan, which makes those places to die too. */
+int clock_gettime(long clock, long time)
+{
+	static int (*real)(long, long);
+
+	real = real ?: dlsym(RTLD_NEXT, "clock_gettime");
+	if (faults->fatal)
+		fails(0);
+	return real(clock, time);
+}
+
 static __attribute__((constructor)) void map_controls(void)
 {
 	enum {

@@ -167,19 +167,11 @@ static void the_integrity_checker_notices_damage(void **state)
 		      { SHARED, 0, "no ticket" },
 		      { ABSENT, 0, "absent" },
 		      { PUBLISHED, 0, "ticket" } };
-	struct options options = { 0 };
-	struct geometry geometry;
-	char *objects;
+	uint64_t *words = cache_words(CREATE("c", .object_size = 64, .limit = 1, .prewarm = 1));
 
-	OK(slabd_cache_range(CREATE("c", .object_size = 64, .limit = 1, .prewarm = 1),
-			     (void **)&objects, &(size_t){ 0 }));
-	option_set(&options, OPTION(object_size), 64);
-	option_set(&options, OPTION(limit), 1);
-	assert_int_equal(options_complete(&options) ?: geometry_compute(&geometry, &options), 0);
 	assert_null(integrity_problem("c"));
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		*(uint64_t *)(objects - geometry.objects_at + geometry.side_at[SIDE_WORDS]) =
-			word_make(1, cases[i].state, tag_make(cases[i].slot, 0));
+		words[0] = word_make(1, cases[i].state, tag_make(cases[i].slot, 0));
 		assert_contains(integrity_problem("c"), cases[i].words);
 	}
 }

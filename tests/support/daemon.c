@@ -54,18 +54,23 @@ void daemon_kill(void)
 	daemon_end(SIGKILL);
 }
 
+void fixture_prepare(const char *socket)
+{
+	strcpy(fixture.directory, "/tmp/slabd-test-XXXXXX");
+	assert_non_null(mkdtemp(fixture.directory));
+	chmod(fixture.directory, 0755);
+	snprintf(fixture.socket, sizeof(fixture.socket), "%s%s", socket ?: fixture.directory,
+		 socket ? "" : "/socket");
+	setenv("SLABD_SOCKET", fixture.socket, true);
+	setenv("CONFIGURATION_DIRECTORY", fixture.directory, true);
+	setenv("TEST_DIRECTORY", fixture.directory, true);
+}
+
 int fixture_setup(void **state)
 {
 	char arguments[64];
 
-	strcpy(fixture.directory, "/tmp/slabd-test-XXXXXX");
-	assert_non_null(mkdtemp(fixture.directory));
-	chmod(fixture.directory, 0755);
-	snprintf(fixture.socket, sizeof(fixture.socket), "%s/socket", fixture.directory);
-	setenv("SLABD_SOCKET", fixture.socket, true);
-	setenv("CONFIGURATION_DIRECTORY", fixture.directory, true);
-	setenv("TEST_DIRECTORY", fixture.directory, true);
-
+	fixture_prepare(NULL);
 	snprintf(arguments, sizeof(arguments), "--reap-interval %s",
 		 *state ? (char *)*state : "1h");
 	daemon_start("", arguments);

@@ -1,6 +1,7 @@
 /* Reads a cache's files from outside, with pread(), which unlike a mapping fills no hole. */
 #include <fcntl.h>
 
+#include "client/attachment.h"
 #include "daemon/ledger.h"
 #include "proto/ticket.h"
 #include "tests/support/support.h"
@@ -138,4 +139,9 @@ void assert_sound(const char *cache)
 		usleep(200);
 	if (problem)
 		fail_msg("cache %s: %s", cache, problem);
+}
+
+uint64_t *cache_words(slabd_cache *cache)
+{
+	return (uint64_t *)cache->view.words;
 }

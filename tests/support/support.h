@@ -36,6 +36,9 @@ extern struct fixture {
 /* The state, if any, is the reap interval; by default no tick comes during a test. */
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
+/* Makes the fixture's directory, and points the environment at it and at this socket, or one
+ * inside. */
+void fixture_prepare(const char *socket);
 #define TEST(function) cmocka_unit_test_setup_teardown(function, fixture_setup, fixture_teardown)
 #define TICKING_TEST(function, interval)                                                    \
 	cmocka_unit_test_prestate_setup_teardown(function, fixture_setup, fixture_teardown, \
@@ -72,6 +75,8 @@ void assert_gives_out(slabd_cache *cache, size_t expected);
 /* integrity.c */
 /* What is wrong with a cache that nobody is using, or NULL. */
 const char *integrity_problem(const char *cache);
+/* The state words in an attachment's own mapping, to plant damage in. */
+uint64_t *cache_words(slabd_cache *cache);
 /* Gives the daemon time to finish what it is doing. */
 void assert_sound(const char *cache);
 

@@ -1,0 +1,71 @@
+slabctl(1)
+
+# NAME
+
+slabctl - inspect and manage the caches of a slabd daemon
+
+# SYNOPSIS
+
+*slabctl* [*--socket* _path_] [*--timeout* _duration_] [*--json*] _verb_ [_argument_]...
+
+# VERBS
+
+*list* [*--sort* _column_]
+	One line for each cache.
+
+*show* _cache_
+	A cache's options and counts.
+
+*create* _cache_ *--size* _size_ [_option_]...
+	Create a cache. It is no error if one exists that agrees with every option given.
+
+*set* _cache_ _option_...
+	Change *--prewarm*, *--reserve*, *--owner*, *--group* or *--mode*.
+
+*destroy* _cache_ [*--force*]
+	Destroy a cache that has no objects in use; with *--force*, one that has no attachments.
+
+*shrink* [_cache_]
+	Give every wholly free slab above the reserve back to the kernel.
+
+*reload*
+	Have the daemon apply its config files again.
+
+# CACHE OPTIONS
+
+*--size* _size_
+	Bytes in an object, up to 16 GiB: *4096*, *4k* or *"4 KiB"*.
+
+*--align* _size_
+	A power of two, up to 2 MiB. Default: 64, or less for smaller objects.
+
+*--prewarm* _n_, *--reserve* _n_, *--limit* _n_
+	Objects to make at once, never to reap, and to have at most. The default limit is what fits in
+	4 GiB, from 16 to 2^24.
+
+*--max-readers* _n_
+	Borrows of one object at a time, up to 1,024. Default: 16.
+
+*--offer-timeout* _duration_
+	When what nobody takes expires, up to a year, or *never*. Default: 5min.
+
+*--owner* _user_, *--group* _group_, *--mode* _octal_
+	Who may attach, which takes both read and write permission. Default: the creator's, and 0600.
+
+*--zero*
+	Clear an object at every acquire.
+
+*--no-reap*
+	Never give memory back, for pages that a device pins.
+
+# ENVIRONMENT
+
+*SLABD_SOCKET* is the default socket. *NO_COLOR* turns colour off.
+
+# EXIT STATUS
+
+0 on success, 1 on failure, and 2 for a bad command line.
+
+# SEE ALSO
+
+*slabd*(8), *slabd.conf*(5)
