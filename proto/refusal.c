@@ -10,6 +10,8 @@ static const char *explain_free(enum cause cause)
 	case CAUSE_RELEASED:
 	case CAUSE_POISONED:
 		return "it was already released";
+	case CAUSE_READ:
+		return "it was shared, and every share has been taken, revoked or has expired";
 	case CAUSE_REVOKED:
 		return "it was revoked";
 	case CAUSE_EXPIRED:
@@ -40,7 +42,7 @@ static const char *explain_shared(const struct view *view, uint64_t word, uint32
 	if (borrowed)
 		return "you have already borrowed it; release the handle that borrowing gave you";
 	return for_others ? "it is shared, and what is left is addressed to another attachment"
-			  : "it was shared, and every share has been taken, revoked or has expired";
+			  : explain_free(CAUSE_READ);
 }
 
 static const char *explain(const struct view *view, uint64_t handle, uint64_t peer)

@@ -13,7 +13,7 @@ static uint64_t ticket_read(const struct view *view, uint32_t index, uint64_t us
 	return generation_of(word) == generation_of(use) && is_shared(word) ? word : 0;
 }
 
-/* The store of the object's word, which follows, is what makes this visible. */
+/* A release, so that whoever reads this ticket and then the word cannot see the last use's word. */
 static void ticket_issue(atomic_word *ticket, uint64_t handle, uint32_t number, enum state state,
 			 uint32_t tag)
 {
@@ -23,7 +23,7 @@ static void ticket_issue(atomic_word *ticket, uint64_t handle, uint32_t number, 
 	 */
 	if (!old)
 		old = word_make(generation_scatter(handle + ((uint64_t)number << 20)), ABSENT, 0);
-	atomic_store_explicit(ticket, word_advanced(old, state, tag), memory_order_relaxed);
+	atomic_store_explicit(ticket, word_advanced(old, state, tag), memory_order_release);
 }
 
 void object_share(const struct view *view, uint64_t handle, const uint64_t *readers, size_t count)
@@ -106,7 +106,7 @@ bool ticket_release(const struct view *view, uint64_t handle, uint64_t peer)
 	if (!is_shared(word) || !word_is_held_by(word_peek(ticket), handle, slot_of(peer)))
 		return false;
 	atomic_store(ticket, word_advanced(handle, FREE, CAUSE_RELEASED));
-	try_to_free(view, index, word, CAUSE_RELEASED);
+	try_to_free(view, index, word, CAUSE_READ);
 	return true;
 }
 
@@ -114,7 +114,7 @@ void tickets_sweep(const struct view *view, uint32_t index, uint64_t use, judge_
 		   void *context, struct tally *tally)
 {
 	atomic_word *tickets = tickets_of(view, index);
-	enum cause last = CAUSE_RELEASED;
+	enum cause last = CAUSE_READ;
 	uint64_t ticket;
 
 	for (uint32_t i = 0; i < view->geometry.max_readers; i++) {

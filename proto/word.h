@@ -37,6 +37,7 @@ enum cause {
 	CAUSE_NONE,
 	CAUSE_RELEASED,
 	CAUSE_POISONED, /* released, and filled with the poison pattern */
+	CAUSE_READ,	/* its last ticket was let go */
 	CAUSE_REVOKED,
 	CAUSE_EXPIRED,
 	CAUSE_PEER_GONE,

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "frame.h"
@@ -113,20 +114,24 @@ int main(int argc, char **argv)
 	};
 	int listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 	struct sockaddr_un address;
+	const uint64_t frames = argc == 3 + drop ? strtoull(argv[2 + drop], NULL, 10) : 0;
+	struct stat status;
 	slabd_cache *cache;
 	slabd *daemon;
 
-	if (argc != 3 + drop)
+	if (!frames)
 		errx(2, "usage: broadcast [--drop] SOCKET FRAMES");
 	check(slabd_connect(NULL, &daemon));
 	check(slabd_cache_create(daemon, FRAME_CACHE, &options, &cache));
 	address = address_of(argv[1 + drop]);
+	/* A producer that was killed has left its socket behind. */
+	if (lstat(address.sun_path, &status) == 0 && S_ISSOCK(status.st_mode))
+		unlink(address.sun_path);
 	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    listen(listener, VIEWERS_MAX) < 0)
 		err(1, "cannot listen on %s", address.sun_path);
 
-	for (uint64_t number = 0, frames = strtoull(argv[2 + drop], NULL, 10); number < frames;
-	     number++) {
+	for (uint64_t number = 0; number < frames; number++) {
 		while (attend(listener, must_wait(drop) ? -1 : FRAME_INTERVAL_MS))
 			;
 		send_frame(cache, number);

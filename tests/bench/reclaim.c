@@ -8,6 +8,8 @@
 
 #define DEATHS_MAX 1000
 
+static bool shared; /* the dead are readers, not owners */
+
 static pid_t start_holder(slabd_cache *cache, size_t objects)
 {
 	int ready[2];
@@ -16,8 +18,15 @@ static pid_t start_holder(slabd_cache *cache, size_t objects)
 	if (pipe(ready) < 0 || (pid = fork()) < 0)
 		err(1, "cannot start a holder");
 	if (pid == 0) {
-		for (size_t i = 0; i < objects; i++)
-			check(slabd_acquire(cache, &(struct slabd_object){ 0 }));
+		struct slabd_object object;
+		slabd_peer self;
+
+		check(slabd_cache_peer(cache, &self));
+		for (size_t i = 0; i < objects; i++) {
+			check(slabd_acquire(cache, &object));
+			if (shared)
+				check(slabd_share(cache, object.handle, 0, &self, 1));
+		}
 		close(ready[1]);
 		pause();
 	}
@@ -54,8 +63,8 @@ static void measure(slabd *daemon, size_t objects, size_t deaths)
 	check(slabd_cache_create(daemon, "reclaim", &options, &cache));
 	for (size_t i = 0; i < deaths; i++)
 		times[i] = time_one_death(cache, objects);
-	printf("%9zu %7zu %7.2f %7.2f\n", objects, deaths, quantile(times, deaths, 0.5),
-	       quantile(times, deaths, 1));
+	printf("%9zu %-6s %7zu %7.2f %7.2f\n", objects, shared ? "shared" : "held", deaths,
+	       quantile(times, deaths, 0.5), quantile(times, deaths, 1));
 	slabd_cache_close(cache);
 	check(slabd_cache_destroy(daemon, "reclaim"));
 }
@@ -66,10 +75,13 @@ int main(int argc, char **argv)
 	slabd *daemon;
 
 	check(slabd_connect(NULL, &daemon));
-	printf("\nms from a death until its objects are free\n%9s %7s %7s %7s\n", "objects",
+	printf("\nms from a death until its objects are free\n%-16s %7s %7s %7s\n", "objects",
 	       "deaths", "median", "worst");
 	measure(daemon, 1000, deaths);
 	measure(daemon, 100000, deaths / 10);
+	measure(daemon, 1000000, deaths / 10);
+	shared = true;
+	measure(daemon, 58000, deaths / 10); /* with their tickets, a million words */
 	measure(daemon, 1000000, deaths / 10);
 	slabd_disconnect(daemon);
 	return 0;

@@ -1,7 +1,6 @@
 /*
  * Single-steps a real client through each library call, and kills or stops it after instruction N.
- * Every N up to ALWAYS_UP_TO is tried. Beyond that, which takes a request to the daemon or an error
- * sentence, it is a seeded sample, or with $EXHAUSTIVE every N again.
+ * The calls that talk to the daemon are long, and get a seeded sample unless $EXHAUSTIVE is set.
  */
 #include <limits.h>
 #include <sys/ptrace.h>
@@ -10,11 +9,11 @@
 #include "tests/support/support.h"
 
 #define LIMIT 4
-#define ALWAYS_UP_TO 1000
 #define SAMPLES 3
 
 static slabd_cache *cache, *second;
-static slabd_peer tester;
+static slabd_peer tester, leaver;
+static slabd_handle republished[LIMIT];
 /* Made ready in the client. The tester learns the handle, to take what is left for it. */
 static struct slabd_object object, objects[2];
 
@@ -130,9 +129,54 @@ static void close_it(void)
 	slabd_cache_close(cache);
 }
 
+static void close_second(void)
+{
+	const int64_t attachments = count_of("c", "attachments");
+
+	cache_close(second);
+	second = NULL;
+	EVENTUALLY(count_of("c", "attachments") < attachments);
+	OK(slabd_cache_shrink(fixture.link, "c"));
+}
+
+static void offer_to_leaver(void)
+{
+	int r = slabd_offer(cache, object.handle, 6, leaver);
+
+	REQUIRE(r == 0 || r == -ESRCH);
+}
+
+static void share_with_leaver(void)
+{
+	REQUIRE(slabd_share(cache, object.handle, 6, &leaver, 1) >= 0);
+}
+
+static void borrow_if_it_is_there(void)
+{
+	int r = slabd_borrow(cache, object.handle, objects);
+
+	REQUIRE(r == -ESTALE || (r == 0 && strcmp(objects->data, "whole") == 0));
+}
+
+/* Whatever the stopped client has read so far now belongs to an earlier use. */
+static void revoke_and_republish(void)
+{
+	struct slabd_object mine[LIMIT];
+	size_t count = 0;
+
+	OK(slabd_revoke(cache, object.handle));
+	for (; count < LIMIT && slabd_acquire(cache, &mine[count]) == 0; count++) {
+		memcpy(mine[count].data, "other", 6);
+		OK(slabd_publish(cache, mine[count].handle, 6, 0));
+		republished[count] = mine[count].handle;
+	}
+}
+
 static const struct operation {
 	const char *name;
 	void (*prepare)(void), (*perform)(void);
+	void (*meddle)(void); /* the tester, while the client is stopped */
+	bool is_long;
 } operations[] = {
 	{ "acquire", warm, hold },
 	{ "acquire with a refill", hold, hold },
@@ -149,9 +193,12 @@ static const struct operation {
 	{ "publish", hold, publish },
 	{ "borrow a publication", hold_and_publish, borrow },
 	{ "revoke a publication", hold_and_publish, revoke_it },
+	{ "offer to one who leaves", hold, offer_to_leaver, close_second },
+	{ "share with one who leaves", hold, share_with_leaver, close_second },
+	{ "borrow what is revoked", hold_and_publish, borrow_if_it_is_there, revoke_and_republish },
 	{ "close", share_and_borrow, close_it },
-	{ "acquire with growth", shrink, wait_for_one },
-	{ "open", nothing, open_another },
+	{ "acquire with growth", shrink, wait_for_one, .is_long = true },
+	{ "open", nothing, open_another, .is_long = true },
 };
 
 static void client(void *argument)
@@ -190,6 +237,19 @@ static void collect(slabd_handle handle)
 	slabd_revoke(cache, handle);
 }
 
+/* Tickets that a dead sender left must not keep a later share alive. */
+static void share_each_object_once(void)
+{
+	struct slabd_object all[LIMIT];
+
+	OK(slabd_acquire_bulk(cache, all, LIMIT));
+	for (int i = 0; i < LIMIT; i++) {
+		assert_int_equal(slabd_share(cache, all[i].handle, 0, &tester, 1), 1);
+		OK(slabd_borrow(cache, all[i].handle, &all[i]));
+	}
+	OK(slabd_release_bulk(cache, all, LIMIT));
+}
+
 static void work_beside_a_stopped_client(void)
 {
 	struct slabd_object mine[2];
@@ -204,21 +264,28 @@ static void work_beside_a_stopped_client(void)
 /* Returns how many instructions ran, which is fewer than asked if the call ended first. */
 static long trial(const struct operation *operation, long instructions, bool stop)
 {
-	struct child child = spawn(client, (void *)operation);
-	const slabd_handle handle = hear(child);
+	struct child child;
 	long done = 0;
 
+	if (!second) {
+		second = cache_open("c");
+		leaver = peer_of(second);
+	}
+	child = spawn(client, (void *)operation);
+	object.handle = hear(child);
 	assert_int_equal(next_stop(child), SIGSTOP);
 	while (done < instructions && ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL) == 0 &&
 	       next_stop(child) == SIGTRAP)
 		done++;
 
 	if (stop) {
-		work_beside_a_stopped_client();
+		(operation->meddle ?: work_beside_a_stopped_client)();
 		if (done == instructions) {
 			ptrace(PTRACE_CONT, child.pid, NULL, NULL);
 			assert_int_equal(next_stop(child), SIGSTOP);
 		}
+		/* Now, before the sweep that its exit brings could cover for it. */
+		assert_sound("c");
 		ptrace(PTRACE_CONT, child.pid, NULL, NULL);
 		child_join(child);
 	} else {
@@ -226,14 +293,16 @@ static long trial(const struct operation *operation, long instructions, bool sto
 	}
 
 	assert_sound("c");
-	collect(handle);
+	collect(object.handle);
+	for (int i = 0; i < LIMIT; i++)
+		slabd_revoke(cache, republished[i]);
+	share_each_object_once();
 	assert_gives_out(cache, LIMIT);
 	return done;
 }
 
 static void try_every_operation(bool stop)
 {
-	const long always = getenv("EXHAUSTIVE") ? LONG_MAX : ALWAYS_UP_TO;
 	uint64_t seed = test_seed();
 
 	/* The sanitizers' own instructions would outnumber ours many times. */
@@ -241,17 +310,18 @@ static void try_every_operation(bool stop)
 		skip();
 	cache = CREATE("c", .object_size = 64 * KIB, .limit = LIMIT, .max_readers = 2);
 	tester = peer_of(cache);
+	second = NULL;
 	assert_gives_out(cache, LIMIT);
 
 	for (const struct operation *operation = operations;
 	     operation < operations + ARRAY_SIZE(operations); operation++) {
 		const long length = trial(operation, LONG_MAX, stop);
-		const long trials = length <= always ? length : SAMPLES;
+		const bool sampled = operation->is_long && !getenv("EXHAUSTIVE");
+		const long trials = sampled ? SAMPLES : length;
 
 		assert_true(length > 20);
 		for (long i = 0; i < trials; i++)
-			trial(operation, length <= always ? i : (long)(random_next(&seed) % length),
-			      stop);
+			trial(operation, sampled ? (long)(random_next(&seed) % length) : i, stop);
 		print_message("%-26s %ld of %ld instructions\n", operation->name, trials, length);
 	}
 }

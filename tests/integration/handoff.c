@@ -92,6 +92,31 @@ static void an_untaken_offer_expires_but_not_early(void **state)
 	shell(0, "grep 'cache \"c\": .*expired' $TEST_DIRECTORY/log");
 }
 
+static void a_second_offer_of_an_object_gets_its_own_time(void **state)
+{
+	slabd_cache *cache =
+		CREATE("c", .object_size = 64, .limit = 1, .reserve = 1, .offer_timeout_ms = 200);
+
+	for (int expiries = 1; expiries <= 2; expiries++) {
+		const int64_t started = now_ms();
+
+		offer(cache, SLABD_ANYONE);
+		EVENTUALLY(count_of("c", "expiries") == expiries);
+		assert_true(now_ms() - started >= 200);
+	}
+}
+
+static void a_scribbled_length_does_not_reach_past_the_object(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 1);
+	const slabd_handle handle = offer(cache, SLABD_ANYONE);
+	struct slabd_object object;
+
+	cache_view(cache)->lengths[0] = UINT64_MAX;
+	OK(slabd_claim(cache, handle, &object));
+	assert_int_equal(object.size, 64);
+}
+
 static void the_examples_carry_a_file_through_a_small_cache(void **state)
 {
 	shell(0,
@@ -107,6 +132,8 @@ int main(void)
 		TEST(anybody_may_revoke_an_offer_which_frees_it),
 		TEST(closing_frees_what_was_held_or_addressed_but_not_what_was_offered),
 		TICKING_TEST(an_untaken_offer_expires_but_not_early, "10ms"),
+		TICKING_TEST(a_second_offer_of_an_object_gets_its_own_time, "5ms"),
+		TEST(a_scribbled_length_does_not_reach_past_the_object),
 		TEST(the_examples_carry_a_file_through_a_small_cache),
 	};
 

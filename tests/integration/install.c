@@ -29,6 +29,15 @@ static void the_readmes_program_builds_against_an_installation(void **state)
 		"hello\nhello\n");
 }
 
+static void the_system_unit_is_valid_and_hardened(void **state)
+{
+	if (SANITIZED)
+		skip();
+	shell(0,
+	      "MAKEFLAGS= make -s install BUILD=$BUILD PREFIX=$TEST_DIRECTORY/usr DESTDIR=/. && cd $TEST_DIRECTORY/usr/lib/systemd/system && "
+	      "systemd-analyze verify --man=no ./slabd.service && systemd-analyze security --offline=true --threshold=15 ./slabd.service");
+}
+
 static void the_demo_runs_to_its_end(void **state)
 {
 	assert_contains(shell(0, "client/examples/demo.sh $BUILD"), "they are back");
@@ -39,6 +48,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(only_versioned_slabd_symbols_are_exported),
 		TEST(the_readmes_program_builds_against_an_installation),
+		TEST(the_system_unit_is_valid_and_hardened),
 		TEST(the_demo_runs_to_its_end),
 	};
 

@@ -78,9 +78,10 @@ static void a_client_stopped_for_seconds_keeps_its_objects(void **state)
 static void hold_and_fork(void *cache)
 {
 	take_and_mark(cache);
-	if (!fork()) {
+	/* No fork handler runs, so the kernel alone must keep the mapping from the child. */
+	if (!syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)) {
 		/* Lives until the test hangs up. */
-		tell(parent, getpid());
+		tell(parent, syscall(SYS_getpid));
 		poll(&(struct pollfd){ .fd = parent.channel }, 1, 3 * PATIENCE_MS);
 		_exit(0);
 	}

@@ -1,5 +1,4 @@
 /* One writer and many readers. */
-#include "proto/layout.h"
 #include "tests/support/support.h"
 
 static slabd_handle written(slabd_cache *cache)
@@ -81,6 +80,25 @@ static void a_borrowers_bytes_survive_revoke_reap_and_destroy(void **state)
 	assert_string_equal(kept.data, "frame");
 	OK(slabd_release(reader, kept.handle));
 	OK(slabd_cache_destroy(fixture.link, "c"));
+}
+
+static void a_borrowers_handle_stays_stale_after_a_reap(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 1);
+	slabd_handle stale = 0;
+
+	for (int round = 0; round < 2; round++) {
+		const slabd_handle handle = written(cache);
+		slabd_handle ticket;
+
+		assert_int_equal(slabd_share(cache, handle, 6, (slabd_peer[]){ peer_of(cache) }, 1),
+				 1);
+		ticket = borrow(cache, handle).handle;
+		FAILS(slabd_release(cache, stale), ESTALE, "refuses");
+		OK(slabd_release(cache, stale = ticket));
+		FAILS(slabd_revoke(cache, handle), ESTALE, "every share has been taken");
+		OK(slabd_cache_shrink(fixture.link, "c"));
+	}
 }
 
 static void publish_two_and_borrow_one(void *cache)
@@ -167,7 +185,8 @@ static void the_integrity_checker_notices_damage(void **state)
 		      { SHARED, 0, "no ticket" },
 		      { ABSENT, 0, "absent" },
 		      { PUBLISHED, 0, "ticket" } };
-	uint64_t *words = cache_words(CREATE("c", .object_size = 64, .limit = 1, .prewarm = 1));
+	atomic_word *words =
+		cache_view(CREATE("c", .object_size = 64, .limit = 1, .prewarm = 1))->words;
 
 	assert_null(integrity_problem("c"));
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -182,6 +201,7 @@ int main(void)
 		TEST(each_reader_borrows_once_and_the_last_frees),
 		TEST(a_bad_list_of_readers_leaves_the_object_with_its_owner),
 		TICKING_TEST(a_borrowers_bytes_survive_revoke_reap_and_destroy, "5ms"),
+		TEST(a_borrowers_handle_stays_stale_after_a_reap),
 		TEST(death_ends_borrows_unread_shares_and_publications_that_do_not_persist),
 		TICKING_TEST(unread_shares_expire_but_borrows_and_publications_do_not, "5ms"),
 		TEST(the_broadcast_example_waits_for_the_slow_and_forgets_the_dead),

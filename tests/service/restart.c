@@ -126,7 +126,7 @@ static void a_new_daemon_reclaims_the_dead_and_mends_a_half_closed_slab(void **s
 {
 	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 8);
 	struct child holder = spawn(hold_one, cache);
-	uint64_t *words = cache_words(cache);
+	atomic_word *words = cache_view(cache)->words;
 
 	hear(holder);
 	kill(fixture.daemon, SIGSTOP);

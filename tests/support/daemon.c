@@ -200,3 +200,8 @@ struct faults *faults_create(void)
 	assert_ptr_not_equal(controls, MAP_FAILED);
 	return controls;
 }
+
+void configure(const char *text)
+{
+	shell(0, "echo '%s' >$TEST_DIRECTORY/slabd.conf && slabctl reload", text);
+}

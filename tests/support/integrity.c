@@ -93,7 +93,9 @@ static const char *check_objects(const char *cache)
 	int64_t total = 0, active = 0;
 	const char *problem = NULL;
 
-	for (uint32_t slab = 0; slab < geometry.slabs && !problem; slab++) {
+	/* A little past the last live slab is as far as a mistake would reach. */
+	for (uint32_t slab = 0; slab < MIN(geometry.slabs, ledger.slab_end + 16) && !problem;
+	     slab++) {
 		const bool live =
 			read_number(ledger_fd, offsetof(struct ledger, slabs[slab].live), 1);
 
@@ -141,7 +143,7 @@ void assert_sound(const char *cache)
 		fail_msg("cache %s: %s", cache, problem);
 }
 
-uint64_t *cache_words(slabd_cache *cache)
+const struct view *cache_view(slabd_cache *cache)
 {
-	return (uint64_t *)cache->view.words;
+	return &cache->view;
 }

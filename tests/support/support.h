@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "proto/layout.h"
 #include "proto/wire.h"
 
 #include <cmocka.h>
@@ -49,6 +50,8 @@ void daemon_start(const char *prefix, const char *arguments);
 /* Checks that it exits cleanly, which under a sanitizer includes leaking nothing. */
 void daemon_stop(void);
 void daemon_kill(void);
+/* Writes the config file, and reloads. */
+void configure(const char *text);
 /* Makes $TEST_DIRECTORY/faults, for a daemon that is started with tests/faults/shim.c. */
 struct faults *faults_create(void);
 
@@ -75,8 +78,8 @@ void assert_gives_out(slabd_cache *cache, size_t expected);
 /* integrity.c */
 /* What is wrong with a cache that nobody is using, or NULL. */
 const char *integrity_problem(const char *cache);
-/* The state words in an attachment's own mapping, to plant damage in. */
-uint64_t *cache_words(slabd_cache *cache);
+/* An attachment's own mapping, to plant damage in. */
+const struct view *cache_view(slabd_cache *cache);
 /* Gives the daemon time to finish what it is doing. */
 void assert_sound(const char *cache);
 

@@ -28,6 +28,9 @@ static void objects_are_aligned_apart_and_inside_their_slabs(void **state)
 		const uint32_t slab = index >> geometry.slab_shift;
 		const uint64_t at = object_offset(&geometry, index);
 
+		assert_true(geometry.side_at[SIDE_TICKETS] +
+				    geometry.limit * (geometry.max_readers * sizeof(uint64_t)) <=
+			    geometry.prototype_at);
 		assert_int_equal((geometry.objects_at + at) % align, 0);
 		assert_true(at >= object_offset(&geometry, index - 1) + size);
 		assert_in_range(at, slab_offset(&geometry, slab),

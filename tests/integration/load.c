@@ -1,0 +1,64 @@
+/* A thousand clients, and a thousand caches. */
+#include <sys/resource.h>
+
+#include "tests/support/support.h"
+
+#define MANY 1000
+
+static void hold_one(void *cache)
+{
+	struct slabd_object object;
+
+	REQUIRE(slabd_acquire(cache, &object) == 0);
+	tell(parent, 0);
+	pause();
+}
+
+static void a_thousand_clients_share_one_cache(void **state)
+{
+	static struct child children[MANY];
+	const int count = SANITIZED ? MANY / 10 : MANY;
+	slabd_cache *cache = CREATE("c", .object_size = 256, .limit = MANY);
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	for (int i = 0; i < count; i++)
+		children[i] = spawn(hold_one, cache);
+	for (int i = 0; i < count; i++)
+		hear(children[i]);
+	assert_int_equal(count_of("c", "active_objects"), count);
+	assert_int_equal(count_of("c", "attachments"), count + 1);
+
+	for (int i = 0; i < count; i += 2)
+		child_kill(children[i]);
+	assert_sound("c");
+	assert_gives_out(cache, MANY - count / 2);
+}
+
+static void a_thousand_caches_are_listed_and_reaped(void **state)
+{
+	for (int i = 0; i < MANY; i++) {
+		slabd_cache *cache;
+		char name[16];
+
+		snprintf(name, sizeof(name), "c%d", i);
+		cache = CREATE(name, .object_size = 64 * KIB, .limit = 4, .prewarm = 2);
+		if (i % 2)
+			acquire(cache);
+	}
+	EVENTUALLY(
+		strcmp(shell(0,
+			     "slabctl --json list | jq -c '.caches | [length, (map(.active_objects) | add), (map(.total_objects) | add)]'"),
+		       "[1000,500,500]\n") == 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_thousand_clients_share_one_cache),
+		TICKING_TEST(a_thousand_caches_are_listed_and_reaped, "200ms"),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
