@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "client/attachment.h"
+#include "client/debug.h"
 #include "proto/error.h"
 #include "proto/ticket.h"
 
@@ -42,19 +42,21 @@ static inline bool release_fast(slabd_cache *cache, slabd_handle handle)
 	return true;
 }
 
-static __attribute__((noinline)) int prepare(const slabd_cache *cache,
-					     const struct slabd_object *object)
+static NEVER_INLINE int prepare(const slabd_cache *cache, const struct slabd_object *object,
+				const void *caller)
 {
 	const size_t copied = cache->options.prototype_size;
 
+	if (cache->debugged && debug_acquired(cache, object->handle, caller) < 0)
+		return -EUCLEAN;
 	memcpy(object->data, cache_prototype(cache), copied);
 	if (cache->options.zero)
 		memset((char *)object->data + copied, 0, object->size - copied);
 	return 0;
 }
 
-static __attribute__((noinline)) int acquire_slow(slabd_cache *cache, struct slabd_object *ret,
-						  enum patience patience, int timeout_ms)
+static NEVER_INLINE int acquire_slow(slabd_cache *cache, struct slabd_object *ret,
+				     enum patience patience, int timeout_ms, const void *caller)
 {
 	slabd_handle handle;
 	int r = attachment_ensure(cache) ?: search(cache, patience, timeout_ms, &handle);
@@ -62,18 +64,18 @@ static __attribute__((noinline)) int acquire_slow(slabd_cache *cache, struct sla
 	if (r < 0)
 		return r;
 	object_describe(cache, handle_index(handle), handle, cache->view.geometry.object_size, ret);
-	return cache->prepares ? prepare(cache, ret) : 0;
+	return cache->prepares ? prepare(cache, ret, caller) : 0;
 }
 
-static inline int acquire(slabd_cache *cache, struct slabd_object *ret, enum patience patience,
-			  int timeout_ms)
+static ALWAYS_INLINE int acquire(slabd_cache *cache, struct slabd_object *ret,
+				 enum patience patience, int timeout_ms)
 {
 	if (unlikely(!acquire_fast(cache, ret)))
-		return acquire_slow(cache, ret, patience, timeout_ms);
-	return unlikely(cache->prepares) ? prepare(cache, ret) : 0;
+		return acquire_slow(cache, ret, patience, timeout_ms, CALLER);
+	return unlikely(cache->prepares) ? prepare(cache, ret, CALLER) : 0;
 }
 
-static __attribute__((noinline)) int release_slow(slabd_cache *cache, slabd_handle handle)
+static NEVER_INLINE int release_slow(slabd_cache *cache, slabd_handle handle, const void *caller)
 {
 	struct magazine stand_in, *magazine;
 	int r = attachment_ensure(cache);
@@ -93,14 +95,16 @@ static __attribute__((noinline)) int release_slow(slabd_cache *cache, slabd_hand
 	r = check_held(cache, handle);
 	if (r < 0)
 		return r;
+	if (cache->debugged)
+		r = debug_releasing(cache, handle, caller);
 	object_release(&cache->view.words[handle_index(handle)], handle, CAUSE_RELEASED);
 	object_announce(&cache->view, handle_index(handle));
-	return 0;
+	return r;
 }
 
-static inline int release(slabd_cache *cache, slabd_handle handle)
+static ALWAYS_INLINE int release(slabd_cache *cache, slabd_handle handle)
 {
-	return likely(release_fast(cache, handle)) ? 0 : release_slow(cache, handle);
+	return likely(release_fast(cache, handle)) ? 0 : release_slow(cache, handle, CALLER);
 }
 
 int slabd_acquire(slabd_cache *cache, struct slabd_object *ret)

@@ -36,6 +36,7 @@ static int map_reply(const json_t *reply, const int *fds, void *context)
 	view_init(&cache->view, &geometry, cache->mapping.shared);
 	cache->objects = (char *)cache->mapping.shared + geometry.objects_at;
 	cache->prepares = options_touch_objects(&cache->options);
+	cache->debugged = options_debug(&cache->options);
 	cache->id = field_id(json_object_get(reply, "cache"), "id");
 	cache->peer = field_id(reply, "peer");
 	atomic_store(&lifeline_of(cache)->attached, true);

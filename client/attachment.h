@@ -25,7 +25,7 @@
 struct magazine {
 	uint32_t count;
 	uint32_t capacity;
-	uint32_t limit; /* the cache's, or 0 while this magazine is not set up */
+	uint32_t limit; /* the cache's; or 0, which sends every release down the slow path */
 	uint32_t tick;
 	uint32_t tag; /* what this thread writes into the words that it takes */
 	uint32_t scan_from;
@@ -57,6 +57,7 @@ struct slabd_cache {
 	struct view view;
 	char *objects;
 	bool prepares; /* an acquire writes to the object */
+	bool debugged;
 	slabd_peer peer;
 
 	slabd *daemon;

@@ -133,23 +133,53 @@ int slabd_cache_get_stats(slabd_cache *cache, struct slabd_cache_stats *ret)
 		       ?: stats_export(ret, json_object_get(reply, "cache"));
 }
 
+static int call_with_text(slabd *daemon, struct call *call, const char *parameters, json_t **ret)
+{
+	json_error_t error;
+
+	call->parameters = json_loads(parameters ?: "{}", JSON_REJECT_DUPLICATES, &error);
+	if (!call->parameters)
+		return fail(EINVAL, "the parameters are not JSON: %s", error.text);
+	return link_call(daemon, call, ret);
+}
+
 int slabd_call(slabd *daemon, const char *method, const char *parameters, char **ret_reply)
 {
 	json_auto_t *reply = NULL;
-	json_error_t error;
-	struct call call = {
-		.method = method,
-		.parameters = json_loads(parameters ?: "{}", JSON_REJECT_DUPLICATES, &error),
-	};
-	int r;
+	int r = call_with_text(daemon, &(struct call){ .method = method }, parameters, &reply);
 
-	if (!call.parameters)
-		return fail(EINVAL, "the parameters are not JSON: %s", error.text);
-	r = link_call(daemon, &call, &reply);
 	if (r < 0 || !ret_reply)
 		return r;
 	*ret_reply = wire_encode(reply);
 	return *ret_reply ? 0 : fail_memory();
+}
+
+struct subscriber {
+	int (*each)(const char *reply, void *context);
+	void *context;
+	int result;
+};
+
+/* The subscriber's own error must not be taken for one of the connection's. */
+static int deliver(const json_t *reply, void *context)
+{
+	struct subscriber *subscriber = context;
+	char *text = wire_encode(reply);
+
+	subscriber->result = text ? subscriber->each(text, subscriber->context) : fail_memory();
+	free(text);
+	return subscriber->result ? -ECANCELED : 0;
+}
+
+int slabd_subscribe(slabd *daemon, const char *method, const char *parameters,
+		    int (*each)(const char *reply, void *context), void *context)
+{
+	struct subscriber subscriber = { each, context };
+	struct call call = { .method = method, .each = deliver, .context = &subscriber };
+	json_auto_t *last = NULL;
+	int r = call_with_text(daemon, &call, parameters, &last) ?: deliver(last, &subscriber);
+
+	return r == -ECANCELED ? MIN(subscriber.result, 0) : r;
 }
 
 const char *slabd_last_error(void)

@@ -1,7 +1,7 @@
 /* Handing an object to another attachment. */
 #include <inttypes.h>
 
-#include "client/attachment.h"
+#include "client/debug.h"
 #include "proto/error.h"
 #include "proto/ticket.h"
 
@@ -17,6 +17,8 @@ static int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t lengt
 			    "a length of %zu is more than the %" PRIu64
 			    " bytes of an object of cache \"%s\"",
 			    length, cache->view.geometry.object_size, cache->name);
+	if (unlikely(cache->debugged) && debug_check_red_zone(cache, handle) < 0)
+		return -EUCLEAN;
 	atomic_store_explicit(&cache->view.lengths[handle_index(handle)], length,
 			      memory_order_relaxed);
 	return 0;
@@ -77,6 +79,8 @@ int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *re
 	if (!object_claim(&cache->view.words[index], handle, cache->peer, taker_tag(cache)))
 		return refuse(cache, handle);
 	describe_taken(cache, index, handle_after(handle, index), ret);
+	if (unlikely(cache->debugged))
+		debug_taken(cache, ret->handle, CALLER);
 	return 0;
 }
 

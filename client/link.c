@@ -16,6 +16,7 @@
 
 #define DEFAULT_TIMEOUT_MS 5000
 #define PAUSE_US 10000
+#define POLL_MAX_US 1000000000
 
 struct link {
 	int fd;
@@ -94,8 +95,7 @@ static int call_pause(const struct call *call, int fd, short events)
 	int64_t left = call->deadline - now_us();
 	int ready;
 
-	if (fd < 0 || call->give_up)
-		left = MIN(left, PAUSE_US);
+	left = MIN(left, fd < 0 || call->give_up ? PAUSE_US : POLL_MAX_US);
 	ready = left > 0 ? poll(&wanted, 1, (int)divide_up(left, 1000)) : 0;
 	if (ready > 0)
 		return 0;
@@ -170,6 +170,22 @@ static int call_receive(const struct call *call, struct link *link, json_t **ret
 	return MIN(r, 0);
 }
 
+/* A stream may be silent for ever, but getting it back after a hang-up has the usual timeout. */
+static int call_follow(slabd *daemon, struct call *call, struct link *link, json_t **message)
+{
+	int r = 0;
+
+	while (r == 0 && call->each && field_is_true(*message, "continues")) {
+		r = call->each(json_object_get(*message, "parameters"), call->context);
+		json_decref(*message);
+		*message = NULL;
+		call->deadline = NO_DEADLINE;
+		r = r ?: call_receive(call, link, message);
+		call->deadline = link_deadline(daemon);
+	}
+	return r;
+}
+
 static int call_use_fds(const struct call *call, const struct inbox *inbox, const json_t *reply)
 {
 	if (!call->use_fds)
@@ -194,7 +210,7 @@ static int call_once(slabd *daemon, struct call *call, const char *text, json_t 
 	r = call_send(call, link, text);
 	sent = r == 0;
 	if (sent || r == -EPIPE)
-		r = call_receive(call, link, &message);
+		r = call_receive(call, link, &message) ?: call_follow(daemon, call, link, &message);
 	*again = r == -ECONNRESET;
 	call->repeated |= sent && *again;
 	if (r == -ETIMEDOUT)
@@ -214,11 +230,11 @@ static int call_once(slabd *daemon, struct call *call, const char *text, json_t 
 	return r;
 }
 
-static char *call_encode(const char *method, json_t *parameters, bool oneway)
+static char *call_encode(const char *method, json_t *parameters, const char *flag)
 {
 	json_auto_t *owned = parameters;
 	json_auto_t *message = json_pack("{ss sO sO*}", "method", method, "parameters", owned,
-					 "oneway", oneway ? json_true() : NULL);
+					 flag ?: "", flag ? json_true() : NULL);
 
 	return message ? wire_encode(message) : NULL;
 }
@@ -230,7 +246,7 @@ int64_t link_deadline(slabd *daemon)
 
 int link_call(slabd *daemon, struct call *call, json_t **ret)
 {
-	char *text = call_encode(call->method, call->parameters, false);
+	char *text = call_encode(call->method, call->parameters, call->each ? "more" : NULL);
 	int64_t timeout = link_deadline(daemon);
 	json_auto_t *reply = NULL;
 	bool again;
@@ -254,7 +270,7 @@ int link_call(slabd *daemon, struct call *call, json_t **ret)
 
 void link_notify(slabd *daemon, const char *method, json_t *parameters)
 {
-	char *text = call_encode(method, parameters, true);
+	char *text = call_encode(method, parameters, "oneway");
 	ssize_t size = text ? (ssize_t)strlen(text) + 1 : 0;
 
 	/* The idle connection may be to a daemon that has since restarted. */

@@ -18,6 +18,8 @@ struct call {
 	/* Given the reply's two descriptors, which it must not keep. No fork() happens meanwhile.
 	 */
 	int (*use_fds)(const json_t *reply, const int *fds, void *context);
+	/* Makes it a streaming call. Given each reply but the last; other than 0 ends the call. */
+	int (*each)(const json_t *reply, void *context);
 	bool interruptible; /* a signal ends the call with -EINTR */
 	bool repeated;	    /* out: an earlier try may have taken effect */
 };

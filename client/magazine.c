@@ -64,7 +64,7 @@ static void magazine_reset(slabd_cache *cache, struct magazine *magazine, uint32
 {
 	magazine->count = 0;
 	magazine->capacity = magazine_capacity(&cache->view.geometry);
-	magazine->limit = cache->view.geometry.limit;
+	magazine->limit = cache->debugged ? 0 : cache->view.geometry.limit;
 	magazine->tick = tick;
 	magazine->tag = tag_make(slot_of(cache->peer), tick);
 	magazine->scan_from = 0;
@@ -81,7 +81,7 @@ struct magazine *magazine_get(slabd_cache *cache, struct magazine *stand_in)
 		return stand_in;
 	}
 	magazine = magazine_of(cache);
-	if (!magazine->limit || magazine->tick != tick)
+	if (!magazine->capacity || magazine->tick != tick)
 		magazine_reset(cache, magazine, tick);
 	return magazine;
 }

@@ -25,8 +25,9 @@ static const struct {
 	uint64_t flag;
 	const struct option_spec *spec;
 } flags[] = {
-	{ SLABD_CACHE_ZERO, OPTION(zero) },
-	{ SLABD_CACHE_NO_REAP, OPTION(no_reap) },
+	{ SLABD_CACHE_ZERO, OPTION(zero) },	{ SLABD_CACHE_NO_REAP, OPTION(no_reap) },
+	{ SLABD_CACHE_POISON, OPTION(poison) }, { SLABD_CACHE_RED_ZONE, OPTION(red_zone) },
+	{ SLABD_CACHE_TRACK, OPTION(track) },
 };
 
 static int check_struct_size(size_t size, const char *type)

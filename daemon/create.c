@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/log.h"
+#include "daemon/monitor.h"
 #include "daemon/store.h"
 #include "proto/error.h"
 #include "proto/spelling.h"
@@ -26,6 +27,8 @@ static void conclude(struct creation *creation)
 		log_limited(LOG_INFO, "cache \"%s\": created, with objects of %s", cache->name,
 			    size_label(cache->options->object_size).text);
 	cache->ready = !creation->error;
+	if (cache->ready)
+		monitor_emit("create", cache, cache->live_slabs);
 	waiter_wake_all(&cache->awaiting_ready, creation->error);
 	cache_put(cache);
 	free(creation);

@@ -6,6 +6,7 @@
 
 #include "daemon/cache.h"
 #include "daemon/log.h"
+#include "daemon/monitor.h"
 #include "daemon/peers.h"
 #include "daemon/store.h"
 #include "proto/error.h"
@@ -55,8 +56,10 @@ void destroy_commit(struct cache *cache)
 	 */
 	atomic_fetch_add(&header->tick, 1);
 	waiters_wake(&cache->view);
-	if (cache->ready)
+	if (cache->ready) {
 		log_limited(LOG_INFO, "cache \"%s\": destroyed", cache->name);
+		monitor_emit("destroy", cache, cache->live_slabs);
+	}
 	cache_unregister(cache);
 	resize_submit(cache, punch_everything, destroy_end);
 }

@@ -4,6 +4,7 @@
  */
 #include "daemon/cache.h"
 #include "daemon/log.h"
+#include "daemon/monitor.h"
 #include "proto/error.h"
 
 /* Small, so that a waiting client gets its first objects soon. */
@@ -63,7 +64,9 @@ static void grow_end(struct cache *cache, int error)
 	} else {
 		grow_mark_update(cache);
 	}
-	resize->goal = 0;
+	if (resize->grown && cache->ready)
+		monitor_emit("grow", cache, resize->grown);
+	resize->goal = resize->grown = 0;
 	resize->grow_wanted = false;
 	atomic_store(&cache->view.header->growing, false);
 
@@ -101,6 +104,7 @@ static void publish(struct job *job, int error)
 	}
 	for (uint32_t slab = resize->first; slab < resize->end; slab++)
 		slab_open(cache, slab);
+	resize->grown += resize->end - resize->first;
 	cache->ledger->counters.grows += resize->end - resize->first;
 	waiter_wake_all(&resize->hungry, 0);
 	grow_start(cache);

@@ -9,6 +9,8 @@
 #include "proto/error.h"
 #include "proto/wire.h"
 
+#define MAP_CELLS 512
+
 struct census {
 	uint64_t active, total;
 	uint64_t full_slabs, partial_slabs, empty_slabs;
@@ -19,6 +21,10 @@ struct survey {
 	bool one; /* GetCache */
 	struct evbuffer *text;
 	struct census census;
+	uint32_t slabs_per_cell, cells; /* 0: no map is wanted */
+	struct {
+		uint32_t active, total;
+	} map[MAP_CELLS];
 	size_t done, count;
 	struct cache *caches[];
 };
@@ -61,6 +67,7 @@ static json_t *describe(const struct cache *cache, const struct census *census)
 		{ "reaps", counters->reaps },
 		{ "reclaims", counters->reclaims },
 		{ "expiries", counters->expiries },
+		{ "misuses", atomic_load(&cache->view.header->misuse_count) },
 		{ "next_reap_ms", tick_due_in_ms() },
 	};
 	json_auto_t *object = cache_identity(cache);
@@ -83,7 +90,29 @@ static bool count_slab(struct walk *walk, uint32_t slab)
 	census->full_slabs += in_use == objects;
 	census->empty_slabs += in_use == 0;
 	census->partial_slabs += in_use && in_use < objects;
+	if (survey->slabs_per_cell && slab / survey->slabs_per_cell < MAP_CELLS) {
+		survey->cells = slab / survey->slabs_per_cell + 1;
+		survey->map[survey->cells - 1].active += in_use;
+		survey->map[survey->cells - 1].total += objects;
+	}
 	return true;
+}
+
+/* 0 and 100 are kept for what is wholly empty and wholly full. */
+static int percentage(uint64_t active, uint64_t total)
+{
+	return !total ? -1 : active ? (int)MAX(active * 100 / total, 1) : 0;
+}
+
+static void add_map(json_t *object, const struct survey *survey)
+{
+	json_t *cells = json_array();
+
+	for (uint32_t i = 0; i < survey->cells; i++)
+		json_array_append_new(cells, json_integer(percentage(survey->map[i].active,
+								     survey->map[i].total)));
+	json_object_set_new(object, "slabs_per_cell", json_integer(survey->slabs_per_cell));
+	json_object_set_new(object, "occupancy", cells);
 }
 
 static int append_cache(struct survey *survey, struct cache *cache)
@@ -96,6 +125,8 @@ static int append_cache(struct survey *survey, struct cache *cache)
 		return survey->one ? fail_destroyed(cache->name) : 0;
 	cache_note_in_use(cache, survey->census.active);
 	object = describe(cache, &survey->census);
+	if (survey->slabs_per_cell)
+		add_map(object, survey);
 	text = object ? wire_encode(object) : NULL;
 	r = text ? evbuffer_add_printf(survey->text, "%s%s",
 				       evbuffer_get_length(survey->text) ? "," : "", text)
@@ -170,6 +201,8 @@ static int survey_start(struct request *request, struct cache *only)
 		return fail_memory();
 
 	survey->one = only;
+	if (only && field_is_true(request->parameters, "map"))
+		survey->slabs_per_cell = divide_up(MAX(only->ledger->slab_end, 1), MAP_CELLS);
 	if (only)
 		survey->caches[survey->count++] = cache_hold(only);
 	else

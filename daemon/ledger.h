@@ -9,7 +9,6 @@
 
 /* Covers this file and struct options. */
 #define LEDGER_VERSION 1
-#define PROCESS_NAME_SIZE 16
 
 enum slot_state {
 	SLOT_UNUSED,

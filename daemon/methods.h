@@ -23,6 +23,11 @@ int reply_with_cache(struct request *request);
 /* A cache's name, ID and options. */
 json_t *cache_identity(const struct cache *cache);
 
+/* holders.c, verify.c, monitor.c */
+int handle_list_holders(struct request *request);
+int handle_verify(struct request *request);
+int handle_monitor(struct request *request);
+
 /* proxy.c */
 int handle_acquire(struct request *request);
 int handle_release(struct request *request);

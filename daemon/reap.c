@@ -3,6 +3,7 @@
 
 #include "daemon/cache.h"
 #include "daemon/log.h"
+#include "daemon/monitor.h"
 #include "proto/error.h"
 
 #define BATCH_COST (32 * MIB)
@@ -36,9 +37,11 @@ static void pass_end(struct cache *cache)
 {
 	struct resize *resize = &cache->resize;
 
-	if (resize->reaped)
-		log_line(LOG_DEBUG, "cache \"%s\": reaped %" PRIu64 " slabs", cache->name,
-			 resize->reaped);
+	if (resize->reaped) {
+		log_limited(LOG_DEBUG, "cache \"%s\": reaped %" PRIu64 " slabs", cache->name,
+			    resize->reaped);
+		monitor_emit("reap", cache, resize->reaped);
+	}
 	cache_note_in_use(cache, resize->reap_in_use);
 	grow_mark_update(cache);
 	/* Reading a hole allocates it, as a client with a stale hint may have done. */

@@ -4,6 +4,7 @@
 #include <sys/inotify.h>
 
 #include "daemon/log.h"
+#include "daemon/monitor.h"
 #include "daemon/peers.h"
 #include "daemon/sighting.h"
 #include "proto/error.h"
@@ -60,6 +61,10 @@ static void record_tally(struct cache *cache)
 
 	cache->ledger->counters.reclaims += orphaned;
 	cache->ledger->counters.expiries += expired;
+	if (orphaned)
+		monitor_emit("reclaim", cache, orphaned);
+	if (expired)
+		monitor_emit("expiry", cache, expired);
 	if (orphaned)
 		log_limited(LOG_INFO, "cache \"%s\": reclaimed %" PRIu64 " from dead clients",
 			    cache->name, orphaned);

@@ -22,6 +22,7 @@ struct request {
 	uint64_t found;
 	unsigned attempts;
 	bool saw_absent;
+	uint64_t missed;
 	void *state;
 	void (*free_state)(void *state);
 };

@@ -21,6 +21,7 @@ struct resize {
 	bool assess_wanted, grow_wanted;
 	uint32_t goal; /* objects */
 	uint32_t lowest_absent;
+	uint32_t grown; /* slabs, towards this goal */
 	struct list hungry, awaiting_goal;
 
 	/* reap.c */

@@ -1,6 +1,7 @@
 #include "daemon/tick.h"
 
 #include "daemon/cache.h"
+#include "daemon/monitor.h"
 #include "daemon/service.h"
 #include "daemon/settings.h"
 #include "proto/error.h"
@@ -18,6 +19,7 @@ static void tick(evutil_socket_t fd, short what, void *context)
 {
 	schedule();
 	service_report();
+	monitor_prune();
 	for_each_cache(cache)
 		if (cache->ready)
 			reclaim_tick(cache);

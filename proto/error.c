@@ -24,6 +24,7 @@ static const struct {
 	{ EBADMSG, "io.slabd.BadMessage" },
 	{ EACCES, "org.varlink.service.PermissionDenied" },
 	{ EINVAL, "org.varlink.service.InvalidParameter" },
+	{ EINVAL, "org.varlink.service.ExpectedMore" },
 	{ EOPNOTSUPP, "org.varlink.service.MethodNotFound" },
 	{ EOPNOTSUPP, "org.varlink.service.InterfaceNotFound" },
 };
@@ -136,7 +137,10 @@ int error_from_name(const char *name)
 
 int fail_at_limit(const char *cache, uint64_t limit)
 {
-	return fail(ENOSPC, "cache \"%s\" is at its limit of %" PRIu64 " objects", cache, limit);
+	return fail(ENOSPC,
+		    "cache \"%s\" is at its limit of %" PRIu64
+		    " objects; \"slabctl holders %s\" shows who has them",
+		    cache, limit, cache);
 }
 
 int fail_destroyed(const char *cache)

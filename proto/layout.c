@@ -12,7 +12,8 @@
 
 static void shape_slabs(struct geometry *geometry, const struct options *options)
 {
-	uint64_t stride = round_up(options->object_size, options->align);
+	uint64_t stride = round_up(options->object_size + (options->red_zone ? RED_ZONE_SIZE : 0),
+				   options->align);
 	uint32_t shift = 0;
 
 	while (shift < SLAB_SHIFT_MAX && stride << shift < SLAB_SIZE_MIN)
@@ -48,13 +49,14 @@ static void place_hints(struct geometry *geometry, uint64_t *end)
 			place(end, geometry->hint_words[level] * sizeof(atomic_word), CACHE_LINE);
 }
 
-static void place_sides(struct geometry *geometry, uint64_t *end)
+static void place_sides(struct geometry *geometry, const struct options *options, uint64_t *end)
 {
 	uint64_t *entry_size = geometry->side_entry_size;
 
 	entry_size[SIDE_WORDS] = sizeof(atomic_word);
 	entry_size[SIDE_LENGTHS] = sizeof(atomic_word);
 	entry_size[SIDE_SIGHTINGS] = sizeof(atomic_word);
+	entry_size[SIDE_DEBUG_RECORDS] = options_debug(options) ? sizeof(struct debug_record) : 0;
 	entry_size[SIDE_TICKETS] = geometry->max_readers * sizeof(atomic_word);
 	for (int side = 0; side < SIDES; side++)
 		geometry->side_at[side] =
@@ -81,7 +83,7 @@ int geometry_compute(struct geometry *geometry, const struct options *options)
 	geometry->peers_at = place(&end, SLOTS * sizeof(atomic_word), CACHE_LINE);
 	place_hints(geometry, &end);
 	geometry->present_at = place(&end, geometry->slabs, CACHE_LINE);
-	place_sides(geometry, &end);
+	place_sides(geometry, options, &end);
 	geometry->prototype_at = place(&end, options->prototype_size, page_size());
 
 	objects_size = object_offset(geometry, geometry->limit - 1) + geometry->stride;
@@ -101,6 +103,7 @@ void view_init(struct view *view, const struct geometry *geometry, void *base)
 		.lengths = (void *)(bytes + geometry->side_at[SIDE_LENGTHS]),
 		.sightings = (void *)(bytes + geometry->side_at[SIDE_SIGHTINGS]),
 		.tickets = (void *)(bytes + geometry->side_at[SIDE_TICKETS]),
+		.debug_records = (void *)(bytes + geometry->side_at[SIDE_DEBUG_RECORDS]),
 		.peers = (void *)(bytes + geometry->peers_at),
 		.present = (void *)(bytes + geometry->present_at),
 	};

@@ -8,10 +8,11 @@
  */
 #pragma once
 
+#include "proto/debug.h"
 #include "proto/options.h"
 #include "proto/word.h"
 
-/* Covers this file, word.h and the arithmetic of layout.c. */
+/* Covers this file, word.h, debug.h and the arithmetic of layout.c. */
 #define LAYOUT_VERSION 1
 
 #define CACHE_LINE 64
@@ -33,6 +34,8 @@ struct header {
 	_Atomic uint32_t growing;
 
 	_Alignas(CACHE_LINE) _Atomic uint64_t failed_acquires;
+	_Atomic uint64_t misuse_count;
+	struct misuse misuses[MISUSES_KEPT]; /* the latest */
 };
 
 /* Arrays with an entry for each object. Only the words are touched by every object. */
@@ -40,6 +43,7 @@ enum side {
 	SIDE_WORDS,
 	SIDE_LENGTHS,
 	SIDE_SIGHTINGS,
+	SIDE_DEBUG_RECORDS,
 	SIDE_TICKETS,
 	SIDES,
 };
@@ -74,6 +78,7 @@ struct view {
 	atomic_word *lengths;	/* written by a sender before it hands the object on */
 	atomic_word *sightings; /* when the daemon first saw it on offer */
 	atomic_word *tickets;
+	struct debug_record *debug_records;
 	atomic_word *peers; /* by slot: the ID of the living peer, or 0 */
 	atomic_word *hints[HINT_LEVELS_MAX];
 	_Atomic uint8_t *present; /* by slab; reading an absent slab's words would allocate them */

@@ -43,6 +43,12 @@ const struct option_spec option_specs[OPTIONS] = {
 	{ FIELD(zero), "zero", VALUE_SWITCH, false, 0, 1, "clear an object at every acquire" },
 	{ FIELD(no_reap), "no-reap", VALUE_SWITCH, false, 0, 1,
 	  "never give memory back, for pages that a device pins" },
+	{ FIELD(poison), "poison", VALUE_SWITCH, false, 0, 1,
+	  "debug: catch a write after release, at the next acquire" },
+	{ FIELD(red_zone), "red-zone", VALUE_SWITCH, false, 0, 1,
+	  "debug: catch an overrun, at release" },
+	{ FIELD(track), "track", VALUE_SWITCH, false, 0, 1,
+	  "debug: record who last acquired and released, and where" },
 };
 
 static uint64_t given_bit(const struct option_spec *spec)

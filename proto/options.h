@@ -26,6 +26,9 @@ struct options {
 	uint64_t mode;
 	uint64_t zero;
 	uint64_t no_reap;
+	uint64_t poison;
+	uint64_t red_zone;
+	uint64_t track;
 };
 
 enum value_kind {
@@ -73,10 +76,15 @@ int options_from_json(struct options *options, const json_t *object);
 /* Adds the given options to an object. */
 int options_to_json(const struct options *options, json_t *object);
 
+static inline bool options_debug(const struct options *options)
+{
+	return options->poison || options->red_zone || options->track;
+}
+
 /* Whether an acquire has more to do than to move a word. */
 static inline bool options_touch_objects(const struct options *options)
 {
-	return options->zero || options->prototype_size;
+	return options->zero || options->prototype_size || options_debug(options);
 }
 
 int name_check(const char *name);

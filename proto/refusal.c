@@ -8,7 +8,6 @@ static const char *explain_free(enum cause cause)
 {
 	switch (cause) {
 	case CAUSE_RELEASED:
-	case CAUSE_POISONED:
 		return "it was already released";
 	case CAUSE_READ:
 		return "it was shared, and every share has been taken, revoked or has expired";

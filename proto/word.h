@@ -36,8 +36,7 @@ enum state {
 enum cause {
 	CAUSE_NONE,
 	CAUSE_RELEASED,
-	CAUSE_POISONED, /* released, and filled with the poison pattern */
-	CAUSE_READ,	/* its last ticket was let go */
+	CAUSE_READ, /* its last ticket was let go */
 	CAUSE_REVOKED,
 	CAUSE_EXPIRED,
 	CAUSE_PEER_GONE,

@@ -36,6 +36,14 @@ struct slabd_object {
 #define SLABD_CACHE_ZERO (1u << 0) /* at every acquire, clear what the prototype does not cover */
 #define SLABD_CACHE_NO_REAP (1u << 1) /* never give pages back: for io_uring, CUDA or RDMA */
 
+/*
+ * For debugging. A call that finds a misuse fails with -EUCLEAN, once: an acquire then gives no
+ * object, a release has released it all the same, and a hand-off leaves it yours.
+ */
+#define SLABD_CACHE_POISON (1u << 2)   /* an acquire finds a write since the last release */
+#define SLABD_CACHE_RED_ZONE (1u << 3) /* a release or hand-off finds an overrun */
+#define SLABD_CACHE_TRACK (1u << 4)    /* record the call sites of acquire and release */
+
 /* Zero means the default. */
 struct slabd_cache_options {
 	size_t struct_size;    /* sizeof(struct slabd_cache_options) */
@@ -93,6 +101,9 @@ int slabd_cache_get_stats(slabd_cache *cache, struct slabd_cache_stats *ret);
 int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size);
 int slabd_cache_peer(slabd_cache *cache, slabd_peer *ret);
 
+/* Checks the poison and red zones of every object now. -EUCLEAN if any is damaged. */
+int slabd_cache_verify(slabd_cache *cache);
+
 /* Waits for growth if it must. -ENOSPC at the limit. */
 int slabd_acquire(slabd_cache *cache, struct slabd_object *ret);
 /* Never waits: -EAGAIN if the cache has to grow first, which it has then been asked to. */
@@ -126,6 +137,14 @@ int slabd_revoke(slabd_cache *cache, slabd_handle handle);
  * or NULL, and the reply is a JSON object, to be given to free().
  */
 int slabd_call(slabd *daemon, const char *method, const char *parameters, char **ret_reply);
+
+/*
+ * The same for a method that streams, such as "io.slabd.Monitor"; it is called again after a
+ * restart of the daemon. Goes on until `each` returns other than 0, and returns that if it is
+ * negative.
+ */
+int slabd_subscribe(slabd *daemon, const char *method, const char *parameters,
+		    int (*each)(const char *reply, void *context), void *context);
 
 /* This thread's last failure, as a sentence that is valid until its next call. */
 const char *slabd_last_error(void);

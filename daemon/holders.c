@@ -1,0 +1,172 @@
+/* ListHolders: who has what, and since when. */
+#include "daemon/methods.h"
+#include "daemon/settings.h"
+#include "daemon/sighting.h"
+#include "daemon/tick.h"
+#include "daemon/tracks.h"
+#include "proto/error.h"
+#include "proto/ticket.h"
+#include "proto/wire.h"
+
+#define OBJECTS_LISTED 1000
+
+enum relation {
+	HOLDS,
+	BORROWS,
+	HAS_NOT_TAKEN,
+	PUBLISHES,
+	RELATIONS
+};
+
+static const char *const relation_names[] = { "held", "borrowed", "untaken", "published" };
+
+struct inquiry {
+	uint64_t older_than_ms;
+	bool list_held;
+	json_t *objects;
+	uint64_t omitted;
+	uint32_t slots;
+	struct holding {
+		uint64_t counts[RELATIONS];
+		uint64_t oldest_ms;
+	} by_slot[];
+};
+
+/* At least this long, and less than a tick more. */
+static uint64_t held_for_ms(const struct cache *cache, uint64_t word)
+{
+	const uint64_t ticks = (cache->ledger->tick - detail_of(word)) & DETAIL_MASK;
+	const uint64_t due_in = tick_due_in_ms();
+
+	return ticks ? ticks * settings.reap_interval_ms - MIN(due_in, settings.reap_interval_ms)
+		     : 0;
+}
+
+static json_t *describe_process(const struct slot_record *record)
+{
+	return json_pack("{si so sI}", "pid", record->pid, "process",
+			 text_to_json(record->process, sizeof(record->process)), "uid",
+			 (json_int_t)record->uid);
+}
+
+static json_t *describe_object(const struct cache *cache, uint64_t handle, uint32_t slot,
+			       enum relation relation, uint64_t age_ms)
+{
+	json_t *object = slot ? describe_process(&cache->ledger->slots[slot]) : json_object();
+
+	json_object_set_new(object, "handle", id_to_json(handle));
+	json_object_set_new(object, "state", json_string(relation_names[relation]));
+	json_object_set_new(object, "age_ms", count_to_json(age_ms));
+	if (cache->options->track) {
+		const struct debug_record *record =
+			&cache->view.debug_records[handle_index(handle)];
+
+		json_object_set_new(object, "acquired_by", track_to_json(&record->acquired));
+		json_object_set_new(object, "released_by", track_to_json(&record->released));
+	}
+	return object;
+}
+
+/* `claim` is the object's word or one of its tickets. */
+static void note(struct request *request, uint32_t index, uint64_t word, uint64_t claim)
+{
+	const struct cache *cache = request->cache;
+	struct inquiry *inquiry = request->state;
+	const bool taken = state_of(claim) == HELD;
+	const enum relation relation = taken ? (is_shared(word) ? BORROWS : HOLDS)
+				       : state_of(claim) == PUBLISHED ? PUBLISHES
+								      : HAS_NOT_TAKEN;
+	const uint64_t age_ms =
+		taken ? held_for_ms(cache, claim) : sighting_age_ms(&cache->view, index, word);
+	const uint32_t slot = slot_of(claim) < inquiry->slots ? slot_of(claim) : 0;
+
+	if (age_ms < inquiry->older_than_ms)
+		return;
+	inquiry->by_slot[slot].counts[relation]++;
+	inquiry->by_slot[slot].oldest_ms = MAX(inquiry->by_slot[slot].oldest_ms, age_ms);
+	if (taken && !inquiry->list_held)
+		return;
+	if (json_array_size(inquiry->objects) >= OBJECTS_LISTED ||
+	    json_array_append_new(inquiry->objects, describe_object(cache, handle_make(word, index),
+								    slot, relation, age_ms)) < 0)
+		inquiry->omitted++;
+}
+
+static bool inspect_slab(struct walk *walk, uint32_t slab)
+{
+	struct request *request = container_of(walk, struct request, walk);
+	const struct view *view = &walk->cache->view;
+
+	for (uint32_t index = slab_start(&view->geometry, slab);
+	     index < slab_start(&view->geometry, slab + 1); index++) {
+		const uint64_t word = atomic_load(&view->words[index]);
+
+		if (ticket_is_taken(word) || state_of(word) == PUBLISHED)
+			note(request, index, word, word);
+		for (uint32_t i = 0; is_shared(word) && i < view->geometry.max_readers; i++) {
+			const uint64_t ticket = atomic_load(&tickets_of(view, index)[i]);
+
+			if (ticket_is_taken(ticket))
+				note(request, index, word, ticket);
+		}
+	}
+	return true;
+}
+
+static json_t *describe_holder(const struct slot_record *record, const struct holding *holding)
+{
+	json_t *holder = describe_process(record);
+
+	json_object_set_new(holder, "peer", id_to_json(record->peer));
+	for (int relation = 0; relation < RELATIONS; relation++)
+		json_object_set_new(holder, relation_names[relation],
+				    count_to_json(holding->counts[relation]));
+	json_object_set_new(holder, "oldest_ms", count_to_json(holding->oldest_ms));
+	return holder;
+}
+
+static void inquiry_end(struct walk *walk)
+{
+	struct request *request = container_of(walk, struct request, walk);
+	const struct inquiry *inquiry = request->state;
+	json_auto_t *holders = json_array();
+
+	for (uint32_t slot = 1; slot < inquiry->slots; slot++) {
+		const struct slot_record *record = &walk->cache->ledger->slots[slot];
+
+		if (record->state == SLOT_ALIVE &&
+		    inquiry->by_slot[slot].oldest_ms >= inquiry->older_than_ms)
+			json_array_append_new(holders,
+					      describe_holder(record, &inquiry->by_slot[slot]));
+	}
+	request_reply(request,
+		      json_pack("{sO sO sI}", "holders", holders, "objects", inquiry->objects,
+				"omitted", (json_int_t)inquiry->omitted));
+}
+
+static void inquiry_free(void *state)
+{
+	json_decref(((struct inquiry *)state)->objects);
+	free(state);
+}
+
+int handle_list_holders(struct request *request)
+{
+	struct inquiry *inquiry;
+	int r = request_find_usable_cache(request);
+
+	if (r < 0)
+		return r;
+	inquiry = calloc(1, sizeof(*inquiry) +
+				    request->cache->ledger->slot_end * sizeof(struct holding));
+	if (!inquiry)
+		return fail_memory();
+	inquiry->slots = request->cache->ledger->slot_end;
+	inquiry->older_than_ms = field_integer(request->parameters, "older_than_ms");
+	inquiry->list_held = inquiry->older_than_ms || request->cache->options->track;
+	inquiry->objects = json_array();
+	request->state = inquiry;
+	request->free_state = inquiry_free;
+	walk_start(&request->walk, request->cache, false, inspect_slab, inquiry_end);
+	return 0;
+}
