@@ -4,6 +4,7 @@ SONAME := libslabd.so.0
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
+ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 # make SANITIZE=address,undefined test; each choice builds in a directory of its own.
@@ -20,9 +21,10 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZER) -pthread -fPIC -fno-semanti
 	-MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZER) -pthread $(CFLAGS) $(LDFLAGS)
 
-BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev scdoc
+BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev \
+	libncurses-dev scdoc
 DAEMON_LIBS := -levent_core -ljansson -lsystemd -linih
-CLI_LIBS := -ljansson
+CLI_LIBS := -ljansson -lncurses -ltinfo
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 PROTO := $(call objects,proto/*.c)
@@ -99,7 +101,11 @@ install: all $(MAN_PAGES)
 		$(INSTALL_TEXT) $(DESTDIR)$(UNITDIR)/slabd.service
 	$(FILL_IN) -e 's|@TARGET@|default.target|' systemd/slabd.service.in | \
 		$(INSTALL_TEXT) $(DESTDIR)$(PREFIX)/lib/systemd/user/slabd.service
-	install -m 644 systemd/slabd.socket $(DESTDIR)$(UNITDIR)
+	$(FILL_IN) systemd/slabd-metrics.service.in | $(INSTALL_TEXT) $(DESTDIR)$(UNITDIR)/slabd-metrics.service
+	install -m 644 systemd/slabd.socket systemd/slabd-metrics.timer $(DESTDIR)$(UNITDIR)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/slabd systemd/alerts.yml
+	install -D -m 644 client/cli/completion.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/slabctl
+	install -D -m 644 client/cli/completion.zsh $(DESTDIR)$(ZSHDIR)/_slabctl
 	install -m 644 systemd/slabd.socket $(DESTDIR)$(PREFIX)/lib/systemd/user
 	install -D -m 644 systemd/slabd.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/slabd.conf
 	test -e $(CONFIG_FILE) || install -D -m 644 systemd/slabd.conf $(CONFIG_FILE)

@@ -13,7 +13,7 @@ int option_parse(struct options *options, const struct option_spec *spec, const 
 
 /* Returned by value, so that several can be arguments of one printf(). */
 struct label {
-	char text[64];
+	char text[160];
 };
 
 struct label size_label(uint64_t bytes);

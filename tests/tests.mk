@@ -1,4 +1,4 @@
-TEST_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev pkg-config g++ socat jq systemd util-linux
+TEST_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev pkg-config g++ socat jq systemd util-linux tmux zsh
 TEST_SOURCES := $(wildcard tests/integration/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.
 TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)
@@ -39,7 +39,7 @@ format:
 lint:
 	@tests/support/need-packages $(TEST_PACKAGES) clang-format clang-tidy shellcheck
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck $(SCRIPTS)
+	shellcheck $(SCRIPTS) client/cli/completion.bash
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
 

@@ -15,6 +15,8 @@ enum flag_id {
 	FLAG_VERSION,
 	FLAG_FORCE,
 	FLAG_SORT,
+	FLAG_OLDER_THAN,
+	FLAG_WIDE,
 	FLAGS,
 };
 
@@ -37,6 +39,9 @@ static const struct flag {
 	[FLAG_FORCE] = { "force", NULL, TAKES_FORCE,
 			 "also with objects in use, if nobody is attached" },
 	[FLAG_SORT] = { "sort", "COLUMN", TAKES_SORT, "sort by a column, numbers largest first" },
+	[FLAG_OLDER_THAN] = { "older-than", "DURATION", TAKES_AGE,
+			      "only what is at least this old, with its handles" },
+	[FLAG_WIDE] = { "wide", NULL, TAKES_WIDE, "add the slabs' states, waste and counters" },
 };
 
 static const char *const value_names[] = {
@@ -138,6 +143,11 @@ static int apply_flag(struct invocation *invocation, enum flag_id flag)
 		return 0;
 	case FLAG_TIMEOUT:
 		return value_parse(VALUE_DURATION, optarg, &invocation->timeout_ms);
+	case FLAG_OLDER_THAN:
+		return value_parse(VALUE_DURATION, optarg, &invocation->older_than_ms);
+	case FLAG_WIDE:
+		invocation->wide = true;
+		return 0;
 	case FLAG_FORCE:
 		invocation->force = true;
 		return 0;

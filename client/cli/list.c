@@ -1,5 +1,8 @@
+#include <string.h>
+
 #include "client/cli/slabctl.h"
-#include "client/cli/table.h"
+
+#define NARROW_COLUMNS 8
 
 static const struct column columns[] = {
 	{ "NAME", "name", CELL_TEXT },
@@ -10,11 +13,22 @@ static const struct column columns[] = {
 	{ "SIZE", "object_size", CELL_SIZE },
 	{ "SLABS", "slabs", CELL_COUNT },
 	{ "RESIDENT", "resident_bytes", CELL_SIZE },
+	{ "FULL", "full_slabs", CELL_COUNT },
+	{ "PARTIAL", "partial_slabs", CELL_COUNT },
+	{ "EMPTY", "empty_slabs", CELL_COUNT },
+	{ "WASTED", "wasted_bytes", CELL_SIZE },
+	{ "GROWS", "grows", CELL_COUNT },
+	{ "REAPS", "reaps", CELL_COUNT },
+	{ "RECLAIMS", "reclaims", CELL_COUNT },
+	{ "EXPIRIES", "expiries", CELL_COUNT },
+	{ "FAILED", "failed_acquires", CELL_COUNT },
+	{ "NEXT-REAP", "next_reap_ms", CELL_DURATION },
 	{ 0 },
 };
 
 int verb_list(const struct invocation *invocation)
 {
+	struct column narrow[NARROW_COLUMNS + 1] = { 0 };
 	json_auto_t *reply = NULL;
 	int r = ask(invocation, "io.slabd.ListCaches", json_object(), &reply);
 	json_t *caches = json_object_get(reply, "caches");
@@ -24,6 +38,7 @@ int verb_list(const struct invocation *invocation)
 		return r;
 	if (invocation->json)
 		return print_json(reply);
-	table_print(columns, caches);
+	memcpy(narrow, columns, NARROW_COLUMNS * sizeof(*columns));
+	table_print(invocation->wide ? columns : narrow, caches);
 	return 0;
 }

@@ -4,10 +4,20 @@
 
 /* clang-format off */
 const struct verb verbs[] = {
-	{ "list", "", 0, 0, TAKES_SORT, verb_list,
+	{ "list", "", 0, 0, TAKES_SORT | TAKES_WIDE, verb_list,
 	  "List the caches", "list --sort resident" },
 	{ "show", "CACHE", 1, 1, 0, verb_show,
 	  "Show one cache's options and counts", "show frames" },
+	{ "holders", "CACHE", 1, 1, TAKES_SORT | TAKES_AGE, verb_holders,
+	  "Show who has a cache's objects", "holders frames --older-than 5min" },
+	{ "top", "", 0, 0, 0, verb_top,
+	  "Watch the caches live", "top" },
+	{ "monitor", "", 0, 0, 0, verb_monitor,
+	  "Print events as they happen", "monitor --json" },
+	{ "metrics", "", 0, 0, 0, verb_metrics,
+	  "Print metrics for Prometheus", "metrics >slabd.prom" },
+	{ "verify", "CACHE", 1, 1, 0, verb_verify,
+	  "Check a live cache for damage and misuse", "verify frames" },
 	{ "create", "CACHE --size SIZE", 1, 1, TAKES_OPTIONS, verb_create,
 	  "Create a cache", "create frames --size 3MiB --prewarm 4 --limit 64" },
 	{ "set", "CACHE", 1, 1, TAKES_CHANGES, verb_set,
@@ -16,6 +26,12 @@ const struct verb verbs[] = {
 	  "Destroy a cache that has no objects in use", "destroy frames" },
 	{ "shrink", "[CACHE]", 0, 1, 0, verb_shrink,
 	  "Give wholly free slabs back to the kernel now", "shrink frames" },
+	{ "put", "CACHE [FILE]", 1, 2, 0, verb_put,
+	  "Publish a file or standard input, and print its handle", "put frames still.raw" },
+	{ "get", "CACHE HANDLE", 2, 2, 0, verb_get,
+	  "Write a published object to standard output", "get frames 5f0c21d700000001 >still.raw" },
+	{ "rm", "CACHE HANDLE", 2, 2, 0, verb_rm,
+	  "Revoke a publication, share or offer", "rm frames 5f0c21d700000001" },
 	{ "reload", "", 0, 0, 0, verb_reload,
 	  "Have the daemon apply its config files again", "reload" },
 	{ 0 },
@@ -57,6 +73,17 @@ int print_json(const json_t *value)
 	return 0;
 }
 
+/* With SIGPIPE ignored by our parent, a reader that has had enough is still no failure. */
+int output_flush(void)
+{
+	int r = 0;
+
+	if ((fflush(stdout) == EOF || ferror(stdout)) && errno != EPIPE)
+		r = fail_system("cannot write to standard output");
+	clearerr(stdout);
+	return r;
+}
+
 int main(int argc, char **argv)
 {
 	struct invocation invocation = { 0 };
@@ -66,10 +93,7 @@ int main(int argc, char **argv)
 	if (r == 0 && invocation.timeout_ms)
 		r = from_library(slabd_set_timeout(invocation.daemon,
 						   MIN(invocation.timeout_ms, INT32_MAX)));
-	r = r ?: verb->run(&invocation);
-	/* With SIGPIPE ignored by our parent, a reader that has had enough is still no failure. */
-	if (r == 0 && (fflush(stdout) == EOF || ferror(stdout)) && errno != EPIPE)
-		r = fail_system("cannot write to standard output");
+	r = r ?: verb->run(&invocation) ?: output_flush();
 	if (r < 0)
 		fprintf(stderr, "slabctl: %s\n", error_last());
 	slabd_disconnect(invocation.daemon);

@@ -1,7 +1,8 @@
 #include <stdio.h>
 
 #include "client/cli/slabctl.h"
-#include "client/cli/table.h"
+
+#define MAP_WIDTH 64
 
 /* A title without a field begins a line. */
 static const struct column lines[] = {
@@ -37,6 +38,11 @@ static const struct column lines[] = {
 	{ "group", "group", CELL_GROUP },
 	{ "mode", "mode", CELL_TEXT },
 	{ "attachments", "attachments", CELL_COUNT },
+	{ "Debug" },
+	{ "poison", "poison", CELL_SWITCH },
+	{ "red zone", "red_zone", CELL_SWITCH },
+	{ "tracking", "track", CELL_SWITCH },
+	{ "misuses found", "misuses", CELL_COUNT },
 	{ "So far" },
 	{ "acquires", "acquires", CELL_COUNT },
 	{ "failed", "failed_acquires", CELL_COUNT },
@@ -59,16 +65,46 @@ static void print_lines(const json_t *cache)
 	putchar('\n');
 }
 
+static int map_symbol(int percent)
+{
+	if (percent <= 0)
+		return percent ? '_' : '.';
+	return percent == 100 ? '#' : '0' + MAX(percent / 10, 1);
+}
+
+static void print_map(const json_t *cache)
+{
+	const json_t *cells = json_object_get(cache, "occupancy"), *cell;
+	const int64_t slabs = field_integer(cache, "slabs_per_cell");
+	size_t position;
+
+	if (!json_array_size(cells))
+		return;
+	printf("  Map       %lld slab%s a cell: # full, 1-9 tenths in use, . empty, _ absent",
+	       (long long)slabs, slabs == 1 ? "" : "s");
+	json_array_foreach(cells, position, cell) {
+		const int percent = (int)json_integer_value(cell);
+
+		printf("%s%s%c%s", position % MAP_WIDTH ? "" : "\n            ",
+		       style_for_use(percent), map_symbol(percent), style_plain());
+	}
+	putchar('\n');
+}
+
 int verb_show(const struct invocation *invocation)
 {
 	json_auto_t *reply = NULL;
-	int r = ask(invocation, "io.slabd.GetCache", cache_parameters(invocation), &reply);
+	json_t *parameters = cache_parameters(invocation);
+	int r;
 
+	json_object_set_new(parameters, "map", json_true());
+	r = ask(invocation, "io.slabd.GetCache", parameters, &reply);
 	if (r < 0)
 		return r;
 	if (invocation->json)
 		return print_json(reply);
 	printf("%s%s%s", style_bold(), invocation->operands[0], style_plain());
 	print_lines(json_object_get(reply, "cache"));
+	print_map(json_object_get(reply, "cache"));
 	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <slabd.h>
 
+#include "client/cli/table.h"
 #include "proto/error.h"
 #include "proto/spelling.h"
 #include "proto/wire.h"
@@ -17,7 +18,9 @@ struct invocation {
 	struct options options;
 	bool json;
 	bool force;
+	bool wide;
 	const char *sort;
+	uint64_t older_than_ms;
 };
 
 enum {
@@ -25,6 +28,8 @@ enum {
 	TAKES_FORCE = 1 << 1,
 	TAKES_SORT = 1 << 2,
 	TAKES_CHANGES = 1 << 3,
+	TAKES_AGE = 1 << 4,
+	TAKES_WIDE = 1 << 5,
 };
 
 struct verb {
@@ -50,6 +55,7 @@ int ask(const struct invocation *invocation, const char *method, json_t *paramet
 /* {"name": the first operand}, checked; or NULL and an error. */
 json_t *cache_parameters(const struct invocation *invocation);
 int print_json(const json_t *value);
+int output_flush(void);
 
 /* manage.c */
 int verb_create(const struct invocation *invocation);
@@ -58,6 +64,21 @@ int verb_reload(const struct invocation *invocation);
 int verb_destroy(const struct invocation *invocation);
 int verb_shrink(const struct invocation *invocation);
 
-/* list.c, show.c */
+/* objects.c */
+int verb_put(const struct invocation *invocation);
+int verb_get(const struct invocation *invocation);
+int verb_rm(const struct invocation *invocation);
+
+/* holders.c */
+extern const struct column holder_columns[];
+int verb_holders(const struct invocation *invocation);
+int verb_verify(const struct invocation *invocation);
+
+/* watch.c */
+int verb_monitor(const struct invocation *invocation);
+int verb_metrics(const struct invocation *invocation);
+
+/* list.c, show.c, top.c */
+int verb_top(const struct invocation *invocation);
 int verb_list(const struct invocation *invocation);
 int verb_show(const struct invocation *invocation);

@@ -9,7 +9,7 @@
 #include "proto/error.h"
 #include "proto/wire.h"
 
-bool colour_is_wanted(void)
+static bool colour_is_wanted(void)
 {
 	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
 
@@ -25,6 +25,25 @@ const char *style_bold(void)
 const char *style_plain(void)
 {
 	return colour_is_wanted() ? "\033[0m" : "";
+}
+
+const char *style_for_use(int percent)
+{
+	if (!colour_is_wanted())
+		return "";
+	return percent == 100 ? "\033[31m" : percent > 0 ? "\033[33m" : "\033[32m";
+}
+
+static struct label track_label(const json_t *track)
+{
+	const char *site = field_string(track, "site") ?: "";
+	struct label raw, label;
+
+	snprintf(raw.text, sizeof(raw.text), "%s[%" PRId64 "]%s%s",
+		 field_string(track, "process") ?: "", field_integer(track, "pid"),
+		 *site ? " at " : "", site);
+	text_escape(label.text, sizeof(label.text), raw.text);
+	return label;
 }
 
 static const char *id_name(enum cell_kind kind, uint32_t id)
@@ -44,6 +63,8 @@ struct label cell_label(const struct column *column, const json_t *row)
 
 	if (!value)
 		return (struct label){ "-" };
+	if (column->kind == CELL_TRACK)
+		return track_label(value);
 	if (column->kind == CELL_SIZE)
 		return size_label(number);
 	if (column->kind == CELL_DURATION)
@@ -109,37 +130,49 @@ int table_sort(const struct column *columns, json_t *rows, const char *title)
 	return 0;
 }
 
-/* A NULL row is the titles. */
-static void print_row(const struct column *columns, const int *widths, const json_t *row)
+struct table_layout table_measure(const struct column *columns, const json_t *rows)
 {
-	for (int i = 0; columns[i].title; i++) {
-		const bool text = columns[i].kind == CELL_TEXT || columns[i].kind == CELL_USER;
-		const int width = !text ? widths[i] : columns[i + 1].title ? -widths[i] : 0;
-
-		printf("%s%*s", i ? "  " : "", width,
-		       row ? cell_label(&columns[i], row).text : columns[i].title);
-	}
-}
-
-void table_print(const struct column *columns, const json_t *rows)
-{
-	int widths[COLUMNS_MAX] = { 0 };
+	struct table_layout layout = { columns };
 	const json_t *row;
 	size_t position;
 
 	for (int i = 0; columns[i].title; i++) {
-		widths[i] = (int)strlen(columns[i].title);
+		layout.widths[i] = (int)strlen(columns[i].title);
 		json_array_foreach(rows, position, row) {
 			const int width = (int)strlen(cell_label(&columns[i], row).text);
 
-			widths[i] = MAX(widths[i], width);
+			layout.widths[i] = MAX(layout.widths[i], width);
 		}
 	}
-	fputs(style_bold(), stdout);
-	print_row(columns, widths, NULL);
-	puts(style_plain());
-	json_array_foreach(rows, position, row) {
-		print_row(columns, widths, row);
-		putchar('\n');
+	return layout;
+}
+
+const char *table_row(struct table_layout *layout, const json_t *row)
+{
+	const struct column *columns = layout->columns;
+	size_t length = 0;
+
+	for (int i = 0; columns[i].title; i++) {
+		const enum cell_kind kind = columns[i].kind;
+		const bool text = kind == CELL_TEXT || kind == CELL_USER || kind == CELL_TRACK;
+		const int width = !text			 ? layout->widths[i]
+				  : columns[i + 1].title ? -layout->widths[i]
+							 : 0;
+
+		length += snprintf(layout->line + length, sizeof(layout->line) - length, "%s%*s",
+				   i ? "  " : "", width,
+				   row ? cell_label(&columns[i], row).text : columns[i].title);
 	}
+	return layout->line;
+}
+
+void table_print(const struct column *columns, const json_t *rows)
+{
+	struct table_layout layout = table_measure(columns, rows);
+	const json_t *row;
+	size_t position;
+
+	printf("%s%s%s\n", style_bold(), table_row(&layout, NULL), style_plain());
+	json_array_foreach(rows, position, row)
+		puts(table_row(&layout, row));
 }

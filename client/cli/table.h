@@ -11,6 +11,7 @@ enum cell_kind {
 	CELL_SWITCH,
 	CELL_USER,
 	CELL_GROUP,
+	CELL_TRACK,
 };
 
 /* A NULL title ends an array of these. */
@@ -25,9 +26,19 @@ struct column {
 struct label cell_label(const struct column *column, const json_t *row);
 /* Text goes upwards and numbers downwards. Ties keep their order. */
 int table_sort(const struct column *columns, json_t *rows, const char *title);
+
+struct table_layout {
+	const struct column *columns;
+	int widths[COLUMNS_MAX];
+	char line[COLUMNS_MAX * (sizeof(struct label) + 2)];
+};
+
+struct table_layout table_measure(const struct column *columns, const json_t *rows);
+/* A NULL row is the titles. The text is valid until the next call. */
+const char *table_row(struct table_layout *layout, const json_t *row);
 void table_print(const struct column *columns, const json_t *rows);
 
 /* Each is "" unless standard output is a terminal and NO_COLOR is not set. */
 const char *style_bold(void);
 const char *style_plain(void);
-bool colour_is_wanted(void);
+const char *style_for_use(int percent);

@@ -10,11 +10,37 @@ slabctl - inspect and manage the caches of a slabd daemon
 
 # VERBS
 
-*list* [*--sort* _column_]
+*list* [*--wide*] [*--sort* _column_]
 	One line for each cache.
 
 *show* _cache_
-	A cache's options and counts.
+	A cache's options and counts, and a map of how full its slabs are.
+
+*holders* _cache_ [*--older-than* _duration_] [*--sort* _column_]
+	What each attached process holds, borrows, has not yet taken and has published. Then up to 1,000
+	offers and publications; with *--older-than* or on a cache with *--track*, held objects too.
+
+*top*
+	A live view. The arrows select, Enter opens a cache's holders, *n*, *a*, *t*, *m* and *s* sort by name,
+	active, total, memory and speed, and *q* quits. With *--json*, a sample every second.
+
+*monitor*
+	Events as they happen. A listener that falls behind is told how many it missed.
+
+*metrics*
+	Prometheus text. With *--json*, the same as *list*.
+
+*verify* _cache_
+	Check the bookkeeping, poison and red zones, and report the last 16 misuses. Exits 1 if there are any.
+
+*put* _cache_ [_file_]
+	Publish a file or standard input for good, and print its handle.
+
+*get* _cache_ _handle_
+	Write a publication's bytes to standard output; with *--json*, in hex.
+
+*rm* _cache_ _handle_
+	Revoke a publication, share or offer.
 
 *create* _cache_ *--size* _size_ [_option_]...
 	Create a cache. It is no error if one exists that agrees with every option given.
@@ -57,6 +83,10 @@ slabctl - inspect and manage the caches of a slabd daemon
 
 *--no-reap*
 	Never give memory back, for pages that a device pins.
+
+*--poison*, *--red-zone*, *--track*
+	For debugging: catch a write after release at the next acquire; catch an overrun at release; record the
+	call sites of acquire and release.
 
 # ENVIRONMENT
 

@@ -43,6 +43,8 @@ static void attaching_follows_owner_group_and_mode(void **state)
 	ASSERT_OPENS(BOB, TEAM, 0);
 	ASSERT_OPENS(BOB, 0, -EACCES);
 	assert_contains(as(1, BOB, NULL, "shrink c"), "may not use");
+	assert_contains(as(1, BOB, NULL, "holders c"), "may not use");
+	assert_contains(as(1, BOB, NULL, "verify c"), "may not use");
 	cache_open("c");
 }
 

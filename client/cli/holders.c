@@ -1,0 +1,103 @@
+/* Who has a cache's objects, and whether it is sound. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "client/cli/slabctl.h"
+
+const struct column holder_columns[] = {
+	{ "PID", "pid", CELL_COUNT },
+	{ "PROCESS", "process", CELL_TEXT },
+	{ "USER", "uid", CELL_USER },
+	{ "HELD", "held", CELL_COUNT },
+	{ "BORROWED", "borrowed", CELL_COUNT },
+	{ "UNTAKEN", "untaken", CELL_COUNT },
+	{ "PUBLISHED", "published", CELL_COUNT },
+	{ "OLDEST", "oldest_ms", CELL_DURATION },
+	{ 0 },
+};
+
+static const struct column object_columns[] = {
+	{ "HANDLE", "handle", CELL_TEXT },
+	{ "STATE", "state", CELL_TEXT },
+	{ "AGE", "age_ms", CELL_DURATION },
+	{ "PID", "pid", CELL_COUNT },
+	{ "PROCESS", "process", CELL_TEXT },
+	{ "ACQUIRED BY", "acquired_by", CELL_TRACK },
+	{ 0 },
+};
+
+int verb_holders(const struct invocation *invocation)
+{
+	json_t *parameters = cache_parameters(invocation);
+	json_auto_t *reply = NULL;
+	int r;
+
+	json_object_set_new(parameters, "older_than_ms", count_to_json(invocation->older_than_ms));
+	r = ask(invocation, "io.slabd.ListHolders", parameters, &reply)
+		    ?: table_sort(holder_columns, json_object_get(reply, "holders"), invocation->sort ?: "held")
+		    ?: table_sort(object_columns, json_object_get(reply, "objects"), "age");
+	if (r < 0)
+		return r;
+	if (invocation->json)
+		return print_json(reply);
+
+	table_print(holder_columns, json_object_get(reply, "holders"));
+	if (json_array_size(json_object_get(reply, "objects"))) {
+		putchar('\n');
+		table_print(object_columns, json_object_get(reply, "objects"));
+	}
+	if (field_integer(reply, "omitted"))
+		printf("and %" PRId64 " more\n", field_integer(reply, "omitted"));
+	return 0;
+}
+
+static void print_problem(const char *cache, const json_t *problem)
+{
+	const struct column suspect = { "", "suspect", CELL_TRACK };
+
+	printf("cache \"%s\", object %s: %s", cache, field_string(problem, "handle"),
+	       field_string(problem, "kind"));
+	if (json_object_get(problem, "offset"))
+		printf(" at offset %" PRId64 "; last used by %s", field_integer(problem, "offset"),
+		       cell_label(&suspect, problem).text);
+	putchar('\n');
+}
+
+/* The daemon never reads an object's bytes, so we attach, and what we find is recorded for it. */
+static int check_bytes(const struct invocation *invocation)
+{
+	slabd_cache *cache;
+	int r = from_library(slabd_cache_open(invocation->daemon, invocation->operands[0], &cache));
+
+	if (r < 0)
+		return r;
+	slabd_cache_verify(cache);
+	slabd_cache_close(cache);
+	return 0;
+}
+
+int verb_verify(const struct invocation *invocation)
+{
+	const char *name = invocation->operands[0];
+	json_auto_t *reply = NULL;
+	json_t *problems, *problem;
+	size_t count;
+	int r = check_bytes(invocation)
+			?: ask(invocation, "io.slabd.Verify", cache_parameters(invocation), &reply);
+
+	if (r < 0)
+		return r;
+	problems = json_object_get(reply, "problems");
+	if (invocation->json)
+		print_json(reply);
+	else if (!json_array_size(problems))
+		printf("cache \"%s\" is sound\n", name);
+	else
+		json_array_foreach(problems, count, problem)
+			print_problem(name, problem);
+	fflush(stdout);
+	count = json_array_size(problems);
+	return count ? fail(EUCLEAN, "cache \"%s\" has %zu problem%s", name, count,
+			    count == 1 ? "" : "s")
+		     : 0;
+}

@@ -1,0 +1,14 @@
+/* The list of caches over time: each sample adds a rate and a short history to every row. */
+#pragma once
+
+#include "client/cli/slabctl.h"
+
+#define HISTORY_SAMPLES 12
+
+struct sampler {
+	json_t *caches; /* with "acquires_per_second", and "history", an array of those */
+	int64_t taken_ms;
+};
+
+/* After an error, the previous sample stays. */
+int sampler_update(struct sampler *sampler, const struct invocation *invocation);

@@ -1,0 +1,87 @@
+/* The verbs that feed other programs: monitor and metrics. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "client/cli/slabctl.h"
+
+static void print_event(const json_t *event)
+{
+	const char *name = field_string(event, "event"), *cache = field_string(event, "cache");
+	const bool counts_objects = strcmp(name, "reclaim") == 0 || strcmp(name, "expiry") == 0;
+	const int64_t count = field_integer(event, "count");
+	const time_t now = time(NULL);
+	char clock[16];
+
+	strftime(clock, sizeof(clock), "%T", localtime(&now));
+	printf("%s %-9s", clock, name);
+	if (cache)
+		printf(" %s: %" PRId64 " %s%s", cache, count, counts_objects ? "object" : "slab",
+		       count == 1 ? "" : "s");
+	else if (count)
+		printf(" %" PRId64 " events", count);
+	putchar('\n');
+}
+
+static int on_event(const char *text, void *context)
+{
+	const struct invocation *invocation = context;
+	json_auto_t *event = json_loads(text, 0, NULL);
+
+	if (invocation->json)
+		puts(text);
+	else if (field_string(event, "event"))
+		print_event(event);
+	return fflush(stdout) == EOF;
+}
+
+int verb_monitor(const struct invocation *invocation)
+{
+	return from_library(slabd_subscribe(invocation->daemon, "io.slabd.Monitor", NULL, on_event,
+					    (void *)invocation));
+}
+
+static const struct metric {
+	const char *field, *name, *help;
+} metrics[] = {
+	{ "active_objects", "active_objects", "Objects in use." },
+	{ "total_objects", "resident_objects", "Objects in live slabs, free or in use." },
+	{ "peak_objects", "peak_objects", "Most objects seen in use at a tick or query." },
+	{ "limit", "limit_objects", "Objects that the cache may have." },
+	{ "object_size", "object_size_bytes", "Size of an object." },
+	{ "slabs", "slabs", "Live slabs." },
+	{ "resident_bytes", "resident_bytes", "Memory that the kernel has allocated." },
+	{ "wasted_bytes", "wasted_bytes", "Resident memory that is padding or bookkeeping." },
+	{ "attachments", "attachments", "Living attachments." },
+	{ "acquires", "acquires_total", "Acquires and claims." },
+	{ "failed_acquires", "failed_acquires_total", "Acquires that gave no object." },
+	{ "grows", "grown_slabs_total", "Slabs added." },
+	{ "reaps", "reaped_slabs_total", "Slabs given back to the kernel." },
+	{ "reclaims", "reclaims_total", "Objects and tickets taken back from the dead." },
+	{ "expiries", "expiries_total", "Offers and shares that nobody took in time." },
+	{ "misuses", "misuses_total", "Misuses that the debug options found." },
+};
+
+/* No character of a cache's name needs escaping in a label. */
+int verb_metrics(const struct invocation *invocation)
+{
+	json_auto_t *reply = NULL;
+	int r = ask(invocation, "io.slabd.ListCaches", json_object(), &reply);
+
+	if (r < 0)
+		return r;
+	if (invocation->json)
+		return print_json(reply);
+	for (const struct metric *metric = metrics; metric < metrics + ARRAY_SIZE(metrics);
+	     metric++) {
+		const json_t *cache;
+		size_t position;
+
+		printf("# HELP slabd_%s %s\n# TYPE slabd_%s %s\n", metric->name, metric->help,
+		       metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
+		json_array_foreach(json_object_get(reply, "caches"), position, cache)
+			printf("slabd_%s{cache=\"%s\"} %" PRId64 "\n", metric->name,
+			       field_string(cache, "name"), field_integer(cache, metric->field));
+	}
+	return 0;
+}

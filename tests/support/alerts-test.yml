@@ -1,0 +1,16 @@
+rule_files: [../../systemd/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'slabd_active_objects{cache="full"}', values: '95x10'}
+      - {series: 'slabd_limit_objects{cache="full"}', values: '100x10'}
+      - {series: 'slabd_active_objects{cache="roomy"}', values: '80x10'}
+      - {series: 'slabd_limit_objects{cache="roomy"}', values: '100x10'}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SlabdCacheNearLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, cache: full}
+            exp_annotations:
+              summary: Cache full is near its limit
+              description: '"slabctl holders full" shows who has its objects.'
