@@ -56,15 +56,19 @@ static uint64_t fixed_cost(const struct geometry *geometry, const struct options
 	       options->prototype_size;
 }
 
-static int check_room(struct account *account, const struct geometry *geometry,
-		      const struct options *options)
+uint64_t cache_initial_cost(const struct geometry *geometry, const struct options *options)
 {
 	const uint32_t warm = slabs_for(geometry, MAX(options->prewarm, options->reserve));
 
+	return fixed_cost(geometry, options) + slabs_cost(geometry, 0, warm);
+}
+
+static int check_room(struct account *account, const struct geometry *geometry,
+		      const struct options *options)
+{
 	return quota_check(account, RESOURCE_CACHES, 1)
 		       ?: quota_check(account, RESOURCE_ADDRESS_SPACE, geometry->prototype_at)
-		       ?: quota_check(account, RESOURCE_MEMORY,
-				      fixed_cost(geometry, options) + slabs_cost(geometry, 0, warm));
+		       ?: quota_check(account, RESOURCE_MEMORY, cache_initial_cost(geometry, options));
 }
 
 int cache_adopt(const struct segment *segment, struct cache **ret)
@@ -134,15 +138,33 @@ static uint64_t objects_wanted(const struct cache *cache, const struct options *
 		   options->prewarm == cache->options->prewarm ? 0 : options->prewarm);
 }
 
-int cache_check_change(const struct cache *cache, const struct options *options)
+int cache_book_change(const struct cache *cache, const struct options *options, struct booking *ret)
 {
 	const struct geometry *geometry = &cache->view.geometry;
-	const uint32_t slabs = slabs_for(geometry, objects_wanted(cache, options));
+	const uint32_t slabs =
+		MAX(slabs_for(geometry, objects_wanted(cache, options)), cache->live_slabs);
+	int r = 0;
 
-	if (slabs <= cache->live_slabs)
-		return 0;
-	return quota_check(cache->account, RESOURCE_MEMORY,
-			   slabs_cost(geometry, cache->live_slabs, slabs));
+	*ret = (struct booking){ cache->account, account_get(options->owner) };
+	if (!ret->to)
+		return fail_memory();
+	ret->moved = ret->to == ret->from ? 0 : (int64_t)cache->charged[RESOURCE_MEMORY];
+	ret->added = (int64_t)slabs_cost(geometry, cache->live_slabs, slabs);
+
+	quota_add(ret->from, RESOURCE_MEMORY, -ret->moved);
+	if (ret->moved || ret->added)
+		r = quota_check(ret->to, RESOURCE_MEMORY, ret->moved + ret->added);
+	quota_add(ret->to, RESOURCE_MEMORY, ret->moved + ret->added);
+	return r;
+}
+
+void booking_cancel(struct booking *booking)
+{
+	if (!booking->to)
+		return;
+	quota_add(booking->from, RESOURCE_MEMORY, booking->moved);
+	quota_add(booking->to, RESOURCE_MEMORY, -booking->moved - booking->added);
+	account_put(booking->to);
 }
 
 int cache_change(struct cache *cache, const struct options *options, struct waiter *waiter)

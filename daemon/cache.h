@@ -50,8 +50,19 @@ void cache_put(struct cache *cache);
 
 /* To the owner's account. A negative amount gives back. */
 void cache_charge(struct cache *cache, enum resource resource, int64_t amount);
-/* Whether these complete options, which differ only in what may change, fit the budgets. */
-int cache_check_change(const struct cache *cache, const struct options *options);
+/* What a new cache with these complete options counts against a budget. */
+uint64_t cache_initial_cost(const struct geometry *geometry, const struct options *options);
+
+/* The accounts as they would be after a change, so that several changes can be checked together. */
+struct booking {
+	struct account *from, *to;
+	int64_t moved, added;
+};
+
+/* The options are complete, and differ only in what may change. Cancel it even after an error. */
+int cache_book_change(const struct cache *cache, const struct options *options,
+		      struct booking *ret);
+void booking_cancel(struct booking *booking);
 /* Wakes the waiter, if any, when the cache has grown to a new prewarm or reserve. */
 int cache_change(struct cache *cache, const struct options *options, struct waiter *waiter);
 

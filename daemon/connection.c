@@ -1,11 +1,15 @@
 #include "daemon/connection.h"
 
 #include <event2/buffer.h>
+#include <linux/sockios.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "daemon/log.h"
 #include "daemon/quota.h"
 #include "proto/error.h"
+
+#define LINGER_CHECK_MS 100
 
 static struct list connections = LIST_INITIALIZER(connections);
 
@@ -51,6 +55,7 @@ static void flush(struct connection *connection)
 				give_up(connection);
 			return;
 		}
+		connection->passed_fds |= connection->outgoing_fd_count;
 		close_outgoing_fds(connection);
 		evbuffer_drain(connection->outbox, sent);
 		account_for_outbox(connection);
@@ -175,6 +180,15 @@ static void serve(struct connection *connection)
 	}
 }
 
+bool connection_has_unread_fds(struct connection *connection)
+{
+	int queued = 0;
+
+	if (connection->passed_fds && ioctl(connection->fd, SIOCOUTQ, &queued) == 0 && !queued)
+		connection->passed_fds = false;
+	return connection->passed_fds;
+}
+
 static void advance(evutil_socket_t fd, short what, void *context)
 {
 	struct connection *connection = context;
@@ -185,6 +199,10 @@ static void advance(evutil_socket_t fd, short what, void *context)
 			give_up(connection);
 	} else if (connection->busy) {
 		return;
+	} else if (connection->closing && connection_has_unread_fds(connection)) {
+		/* It stays on its user's account for as long as they do. */
+		shutdown(connection->fd, SHUT_RDWR);
+		timer_arm(connection->again, LINGER_CHECK_MS);
 	} else if (connection->closing) {
 		connection_close(connection);
 	} else {

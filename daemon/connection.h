@@ -22,7 +22,8 @@ struct connection {
 	struct evbuffer *outbox;
 	int outgoing_fds[2]; /* to go with the outbox's first byte */
 	unsigned outgoing_fd_count;
-	size_t unread; /* as charged to the account */
+	bool passed_fds; /* which may still be in the socket */
+	size_t unread;	 /* as charged to the account */
 
 	bool busy;    /* with the request */
 	bool closing; /* once that is over and the outbox is empty */
@@ -35,5 +36,7 @@ struct connection {
 void connection_accept(int fd, bool out_of_descriptors);
 /* Queues a message's text, or gives up on the client if there is none. */
 void connection_send(struct connection *connection, const char *text);
+/* Until the client reads them, descriptors count against a limit that all our clients share. */
+bool connection_has_unread_fds(struct connection *connection);
 /* The request is over. */
 void connection_resume(struct connection *connection);

@@ -19,6 +19,7 @@
 #include "daemon/tick.h"
 #include "daemon/worker.h"
 #include "proto/error.h"
+#include "proto/spelling.h"
 
 static const char usage[] =
 	"Usage: slabd [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
@@ -117,7 +118,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
 	if (command_signal(number))
 		return;
-	if (number == SIGHUP && reload(&waiter) < 0)
+	if (number == SIGHUP && reload(&waiter, false) < 0)
 		reloaded(&waiter, -EINVAL);
 	if (number != SIGHUP)
 		event_base_loopbreak(loop);
@@ -152,7 +153,7 @@ static void give_up(int status)
 
 static void configured(struct waiter *waiter, int error)
 {
-	/* To exit would leave the restored caches' clients without growth or reclaim. */
+	/* To exit would lose what is stored. */
 	if (error && !restored_caches) {
 		give_up(EXIT_USAGE);
 		return;
@@ -179,7 +180,7 @@ static int open_socket(void)
 	const int inherited = arguments.command ? -1 : store_restore();
 	const char *path = arguments.socket_path;
 
-	restored_caches = !list_is_empty(&caches);
+	restored_caches = store_is_in_use();
 	if (inherited >= 0) {
 		server_inherit(inherited);
 		return 0;
@@ -203,10 +204,30 @@ static int serve(void)
 	r = loop_init() ?: watch_signals() ?: worker_init() ?: reclaim_start_watching() ?: tick_start() ?: open_socket();
 	if (r < 0)
 		return r;
-	r = reload(&waiter);
+	r = reload(&waiter, restored_caches);
 	if (r < 0)
 		configured(&waiter, r);
 	return event_base_dispatch(loop) < 0 ? fail_system("the event loop failed") : 0;
+}
+
+static int check_budget(const struct config *config)
+{
+	uint64_t cost = 0;
+
+	list_for_each(link, &config->declarations) {
+		const struct declaration *cache = container_of(link, struct declaration, link);
+		struct geometry geometry;
+
+		geometry_compute(&geometry, &cache->options);
+		cost += cache_initial_cost(&geometry, &cache->options);
+		if (cost > config->settings.memory)
+			return fail(
+				ENOMEM,
+				"%s: the caches so far need %s, which is over the budget of %s (memory)",
+				cache->where, size_label(cost).text,
+				size_label(config->settings.memory).text);
+	}
+	return 0;
 }
 
 static int check_config(void)
@@ -214,7 +235,10 @@ static int check_config(void)
 	struct config config;
 	int r = config_read(&config, &config_source);
 
-	if (r == 0)
+	r = r ?: check_budget(&config);
+	if (r == 0 && access(config_source.path, F_OK) < 0)
+		printf("%s does not exist; any conf.d beside it is valid\n", config_source.path);
+	else if (r == 0)
 		printf("%s and its conf.d are valid, and declare %u cache%s\n", config_source.path,
 		       config.count, config.count == 1 ? "" : "s");
 	config_free(&config);

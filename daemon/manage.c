@@ -95,6 +95,7 @@ int handle_create_cache(struct request *request)
 int handle_set_cache(struct request *request)
 {
 	struct options wanted, options;
+	struct booking booking = { 0 };
 	int r = request_find_cache(request)
 			?: access_check_manage(request->caller, request->cache->name, request->cache->options)
 			?: options_from_json(&wanted, request->parameters) ?: access_check_assign(request->caller, &wanted);
@@ -109,15 +110,16 @@ int handle_set_cache(struct request *request)
 			return fail(EINVAL, "%s cannot change on a live cache", spec->field);
 		option_set(&options, spec, option_get(&wanted, spec));
 	}
-	return options_complete(&options) ?: cache_check_change(request->cache, &options)
-		       ?: cache_change(request->cache, &options, request_waiter(request, describe_cache));
+	r = options_complete(&options) ?: cache_book_change(request->cache, &options, &booking);
+	booking_cancel(&booking);
+	return r ?: cache_change(request->cache, &options, request_waiter(request, describe_cache));
 }
 
 int handle_reload(struct request *request)
 {
 	if (!is_administrator(request->caller->credentials.uid))
 		return fail(EACCES, "only root or the daemon's own user may reload it");
-	return reload(request_waiter(request, request_wake_to_reply));
+	return reload(request_waiter(request, request_wake_to_reply), false);
 }
 
 static void destroy_now(struct waiter *waiter, int error)
@@ -178,9 +180,12 @@ static void attach_again(struct waiter *waiter, int error)
 
 int handle_attach(struct request *request)
 {
-	int r = request->oneway ? fail(EINVAL, "Attach needs its reply")
-				: request_find_usable_cache(request) ?: reply_with_attachment(request);
+	int r;
 
+	if (request->oneway || connection_has_unread_fds(request->connection))
+		return fail(EINVAL,
+			    "the reply to each Attach must be read before the next is called");
+	r = request_find_usable_cache(request) ?: reply_with_attachment(request);
 	if (r != -EDQUOT)
 		return r;
 	/* Some of those attachments may have just ended. */

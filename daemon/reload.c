@@ -20,6 +20,7 @@ static struct {
 	struct settings previous;
 	struct list *next; /* declaration */
 	struct waiter creation;
+	bool lenient;
 } current;
 
 static struct declaration *declaration_of(struct list *link)
@@ -38,8 +39,9 @@ static int check_existing(const struct cache *cache, const struct options *decla
 	const uint64_t owner = cache->options->owner;
 	struct options fixed = *declared;
 
-	if (!cache->ready)
-		return fail(EBUSY, "cache \"%s\" is being created just now", cache->name);
+	if (!cache->ready || cache->resize.destroy_wanted)
+		return fail(EBUSY, "cache \"%s\" is being created or destroyed just now",
+			    cache->name);
 	/* Its creator may still be attached, and would see all that the new users write. */
 	if (!cache->ledger->declared && owner != declared->owner && !is_administrator(owner))
 		return fail(EEXIST, "cache \"%s\" exists, and is user %u's; destroy it first",
@@ -50,7 +52,37 @@ static int check_existing(const struct cache *cache, const struct options *decla
 	if (options_agree(cache->name, cache->options, &fixed) < 0)
 		return fail(EEXIST, "%s; that cannot change, so destroy the cache first",
 			    error_last());
-	return cache_check_change(cache, declared);
+	return 0;
+}
+
+static int check_all_existing(void)
+{
+	struct booking *bookings;
+	size_t count = 0;
+	int r = 0;
+
+	if (current.lenient)
+		return 0;
+	bookings = calloc(current.config.count + 1, sizeof(*bookings));
+	if (!bookings)
+		return fail_memory();
+	list_for_each(link, &current.config.declarations) {
+		const struct declaration *declaration = declaration_of(link);
+		const struct cache *cache = cache_find(declaration->name);
+
+		if (cache)
+			r = check_existing(cache, &declaration->options)
+				    ?: cache_book_change(cache, &declaration->options,
+							 &bookings[count++]);
+		if (r < 0) {
+			blame(declaration, r);
+			break;
+		}
+	}
+	while (count)
+		booking_cancel(&bookings[--count]);
+	free(bookings);
+	return r;
 }
 
 static void conclude(int error)
@@ -107,9 +139,21 @@ static void commit(void)
 	conclude(settings.reap_interval_ms == current.previous.reap_interval_ms ? 0 : tick_start());
 }
 
+/* Returns the error if it must stop the reload. */
+static int weigh(int error)
+{
+	if (!error)
+		return 0;
+	blame(declaration_of(current.next), error);
+	if (current.lenient)
+		log_line(LOG_ERR, "%s", error_last());
+	return current.lenient ? 0 : error;
+}
+
 static void create_next(struct waiter *waiter, int error)
 {
-	while (!error && (current.next = current.next->next) != &current.config.declarations) {
+	while (!(error = weigh(error)) &&
+	       (current.next = current.next->next) != &current.config.declarations) {
 		struct declaration *declaration = declaration_of(current.next);
 		struct cache *cache;
 
@@ -122,30 +166,21 @@ static void create_next(struct waiter *waiter, int error)
 			return;
 		}
 	}
+	/* Clients have been at work meanwhile. */
+	error = error ?: check_all_existing();
 	if (error)
-		roll_back(blame(declaration_of(current.next), error));
+		roll_back(error);
 	else
 		commit();
 }
 
-static int check_all_existing(void)
-{
-	for_each_cache(cache) {
-		const struct declaration *declaration = config_find(&current.config, cache->name);
-		const int r = declaration ? check_existing(cache, &declaration->options) : 0;
-
-		if (r < 0)
-			return blame(declaration, r);
-	}
-	return 0;
-}
-
-int reload(struct waiter *waiter)
+int reload(struct waiter *waiter, bool lenient)
 {
 	int r;
 
 	if (current.caller)
 		return fail(EBUSY, "another reload is under way");
+	current.lenient = lenient;
 	current.previous = settings;
 	r = config_read(&current.config, &config_source);
 	if (r == 0) {

@@ -47,6 +47,11 @@ void store_remove(const struct cache *cache)
 	sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=memory-%016" PRIx64, cache->ledger->id);
 }
 
+bool store_is_in_use(void)
+{
+	return strangers || !list_is_empty(&caches);
+}
+
 int store_check_room(void)
 {
 	if (strangers + 2 * (quota_total(RESOURCE_CACHES) + 1) <= capacity)

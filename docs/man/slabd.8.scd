@@ -26,7 +26,7 @@ with its status. It then reads no config unless *--config* is given.
 	Read this file, and _conf.d/\*.conf_ beside it. See *slabd.conf*(5).
 
 *--check*
-	Check the config files and exit. This does not compare them with live caches.
+	Check the config files and exit. This does not compare them with live caches or with per-user budgets.
 
 *--reap-interval* _duration_
 	Override the config's *reap-interval*.

@@ -43,6 +43,8 @@ static void an_error_gives_file_line_and_cause(void **state)
 		{ "[cache a]\\nsize=%0300d", ":2: the key and value are longer" },
 		{ "#%05000d", ":1: the line is longer" },
 		{ "[daemon]\\nreap-interval = 30", ":2: reap-interval: \"30\" is not a duration" },
+		{ "[daemon]\\nmemory=1M\\n[cache a]\\nsize=1M\\nreserve=2",
+		  ":3: the caches so far need" },
 		{ "[daemon]\\nmemroy = 1G", ":2: unknown daemon option" },
 		{ "\\xff\\xfe[\\0d\\0", ":1: this is not plain text" },
 	};
@@ -105,6 +107,8 @@ static void a_bad_reload_changes_nothing(void **state)
 		{ "size=1M\\nreserve=2\\n[cache b]\\nsize=0", "object_size must be" },
 		{ "size=2M\\nreserve=2", "cannot change" },
 		{ "size=1M\\nreserve=2\\n[cache b]\\nsize=1\\n[cache c]\\nsize=1M\\nprewarm=99\\n[daemon]\\nmemory=9M",
+		  "budget" },
+		{ "size=1M\\nreserve=6\\n[cache b]\\nsize=1M\\nreserve=6\\n[daemon]\\nmemory=9M",
 		  "budget" },
 	};
 

@@ -135,18 +135,21 @@ static void a_flood_of_connections_is_refused_to_its_user_and_logged_in_moderati
 	assert_in_range(strtol(shell(0, "wc -l <$TEST_DIRECTORY/log"), NULL, 10), 50, 120);
 }
 
-static void unread_descriptors_count_as_attachments(void **state)
+static void unread_descriptors_are_bounded_and_stay_on_their_users_account(void **state)
 {
 	AUTO_CLOSE int socket = -1;
 	slabd_cache *cache;
 
-	configure("[daemon]\nuser-attachments = 5");
-	shell(0, "slabctl create c --size 1");
+	configure("[daemon]\nuser-attachments = 2");
+	CREATE("c", .object_size = 1);
 	socket = stuff("{\"method\":\"io.slabd.Attach\",\"parameters\":{\"name\":\"c\"}}");
 	FAILS(slabd_cache_open(fixture.link, "c", &cache), EDQUOT, "user-attachments");
+	configure("[daemon]");
 	close_fd(&socket);
-	EVENTUALLY(count_of("c", "attachments") == 0);
-	cache_open("c");
+	EVENTUALLY(count_of("c", "attachments") == 1);
+
+	socket = stuff("{\"method\":\"io.slabd.Attach\",\"parameters\":{\"name\":\"c\"}}");
+	assert_int_equal(count_of("c", "attachments"), 2);
 }
 
 /* The last close of this socket waits a minute for data that its own listener never reads. */
@@ -242,7 +245,7 @@ int main(void)
 		TICKING_TEST(scribbling_truncating_and_sealing_harm_only_that_cache, "2ms"),
 		TEST(a_connection_that_does_not_read_is_paused_or_dropped_alone),
 		TEST(a_flood_of_connections_is_refused_to_its_user_and_logged_in_moderation),
-		TEST(unread_descriptors_count_as_attachments),
+		TEST(unread_descriptors_are_bounded_and_stay_on_their_users_account),
 		TEST(a_descriptor_that_blocks_when_closed_does_not_block_the_daemon),
 		TEST(running_out_of_descriptors_is_an_error_to_whoever_asked),
 		TEST(a_small_cgroup_limit_is_an_error_and_not_a_kill),

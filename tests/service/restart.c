@@ -200,6 +200,8 @@ static void an_unknown_layout_is_left_for_a_daemon_that_knows_it(void **state)
 	AUTO_CLOSE int readable = daemon_file("slabd-ledger", "c");
 	const char *patch = "printf '\\%d' | dd of=/proc/%d/fd/%d bs=1 seek=4 conv=notrunc";
 
+	/* As after a downgrade, the config is from the future too. */
+	shell(0, "echo future >$XDG_CONFIG_HOME/slabd/slabd.conf");
 	shell(0, patch, 77, getpid(), readable);
 	crash();
 	shell(0, "grep 'untouched: .*layout version 63' /run/slabd.log");
@@ -208,6 +210,17 @@ static void an_unknown_layout_is_left_for_a_daemon_that_knows_it(void **state)
 	shell(0, patch, LAYOUT_VERSION, getpid(), readable);
 	crash();
 	FAILS(slabd_release(cache_open("c"), handle), ESTALE, "another attachment holds it");
+}
+
+static void one_conflict_at_a_restart_leaves_the_rest_of_the_config_in_force(void **state)
+{
+	CREATE("c", .object_size = 64);
+	shell(0,
+	      "printf '[daemon]\\nmemory=64M\\n[cache c]\\nsize=1\\n[cache d]\\nsize=1' >$XDG_CONFIG_HOME/slabd/slabd.conf");
+	crash();
+	assert_int_equal(count_of("c", "object_size"), 64);
+	assert_int_equal(count_of("d", "object_size"), 1);
+	assert_contains(shell(1, "slabctl set c --reserve 9000000"), "budget of 64 MiB");
 }
 
 static void after_a_stop_a_client_finds_its_way_back(void **state)
@@ -262,6 +275,7 @@ int main(void)
 		TEST(a_new_daemon_reclaims_the_dead_and_mends_a_half_closed_slab),
 		TEST(death_at_each_step_leaves_a_whole_cache_or_none),
 		TEST(an_unknown_layout_is_left_for_a_daemon_that_knows_it),
+		TEST(one_conflict_at_a_restart_leaves_the_rest_of_the_config_in_force),
 		TEST(after_a_stop_a_client_finds_its_way_back),
 		TEST(a_full_store_is_an_error_and_not_a_loss),
 		TEST(systemd_sees_status_reloads_and_a_hung_daemon),
