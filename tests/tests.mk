@@ -7,7 +7,7 @@ TESTS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 SUPPORT := $(call objects,tests/support/*.c) $(PROTO)
 TEST_ENVIRONMENT = PATH="$(abspath $(BUILD)):$(abspath $(BUILD))/examples:$$PATH" BUILD=$(BUILD)
 
-.PHONY: test run-tests lint format bench model exhaustive soak fuzz packages vm
+.PHONY: test run-tests lint format arm64 model exhaustive soak fuzz packages vm
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
@@ -30,32 +30,30 @@ test:
 	+@$(SUBMAKE) all $(TESTS)
 	+@$(MAKE) -s -k -j3 -Otarget run-tests
 
-C_FILES = $(shell find proto daemon client tests -name '*.[ch]')
+C_FILES = $(shell find proto daemon client tests -name '*.[ch]' -o -name '*.cpp')
 SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci client tests systemd)
 
 format:
 	clang-format -i $(C_FILES)
 
 lint:
-	@tests/support/need-packages $(TEST_PACKAGES) clang-format clang-tidy shellcheck
+	@tests/support/need-packages $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 \
+		$(PEER_PACKAGES)
+	flake8
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SCRIPTS) client/cli/completion.bash
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
+		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
+		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS)
 
-# Without these flags the compiler would see through malloc() and free(), and drop them.
-$(BUILD)/obj/tests/bench/%.o: CFLAGS += -fno-builtin-malloc -fno-builtin-free
+# Compiles only, so that no arm64 libraries are needed; their headers are the same everywhere.
+arm64:
+	@tests/support/need-packages $(BUILD_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	+@$(SUBMAKE) CC=aarch64-linux-gnu-gcc BUILD=build/arm64 \
+		CPPFLAGS="-idirafter /usr/include -idirafter /usr/include/$$(gcc -dumpmachine)" \
+		$(patsubst %.c,build/arm64/obj/%.o,$(wildcard proto/*.c daemon/*.c client/*.c client/cli/*.c))
 
-BENCHMARKS := $(patsubst tests/%.c,$(BUILD)/%,$(sort $(wildcard tests/bench/*.c)))
-
-$(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libslabd.so
-	@mkdir -p $(@D)
-	$(LINK) $< $(USE_SHARED) -o $@
-
-bench:
-	@tests/support/need-packages $(BUILD_PACKAGES)
-	+@$(SUBMAKE) all $(BENCHMARKS)
-	@for program in $(BENCHMARKS); do $(BUILD)/slabd -- $$program $(BENCH_FLAGS) || exit; done
+include tests/bench/bench.mk
 
 $(BUILD)/obj/tests/faults/shim.o: CFLAGS += -fno-builtin
 $(BUILD)/tests/faults/shim.so: $(BUILD)/obj/tests/faults/shim.o

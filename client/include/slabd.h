@@ -101,6 +101,11 @@ int slabd_cache_get_stats(slabd_cache *cache, struct slabd_cache_stats *ret);
 int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size);
 int slabd_cache_peer(slabd_cache *cache, slabd_peer *ret);
 
+/*
+ * For real-time use: maps the reserve's pages now. Within the reserve, up to 64 threads then see no
+ * page fault from this cache and no system call. Call it again in a forked child.
+ */
+int slabd_cache_prefault(slabd_cache *cache);
 /* Checks the poison and red zones of every object now. -EUCLEAN if any is damaged. */
 int slabd_cache_verify(slabd_cache *cache);
 

@@ -1,6 +1,7 @@
 /* Exclusive, exact and checked: acquiring and releasing. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 
 #include "tests/support/support.h"
@@ -282,6 +283,41 @@ static void a_warm_cache_needs_no_system_call(void **state)
 		spawn(work_without_system_calls, CREATE("c", .object_size = 256, .reserve = 2000)));
 }
 
+static void use_the_reserve_without_a_fault(void *cache)
+{
+	static struct slabd_object objects[4096];
+	struct rusage before, after;
+	slabd_cache *rehearsal;
+
+	/* The first round faults in this process's own code and stack. */
+	REQUIRE(slabd_cache_open(fixture.link, "rehearsal", &rehearsal) == 0 &&
+		slabd_cache_prefault(cache) == 0);
+	for (int round = 0; round < 2; round++) {
+		slabd_cache *used = round ? cache : rehearsal;
+
+		getrusage(RUSAGE_THREAD, &before);
+		REQUIRE(slabd_acquire_bulk(used, objects, ARRAY_SIZE(objects)) == 0);
+		for (size_t i = 0; i < ARRAY_SIZE(objects); i++) {
+			memset(objects[i].data, 1, objects[i].size);
+			REQUIRE(slabd_share(used, objects[i].handle, 1,
+					    (slabd_peer[]){ peer_of(used) }, 1) == 1);
+		}
+		getrusage(RUSAGE_THREAD, &after);
+		REQUIRE(round ? after.ru_minflt == before.ru_minflt
+			      : after.ru_minflt > before.ru_minflt + 1000);
+	}
+}
+
+static void a_prefaulted_reserve_needs_no_page_fault(void **state)
+{
+	if (SANITIZED)
+		skip();
+	FAILS(slabd_cache_prefault(CREATE("none", .object_size = 1)), EINVAL, "no reserve");
+	CREATE("rehearsal", .object_size = 4096, .reserve = 4096);
+	child_join(spawn(use_the_reserve_without_a_fault,
+			 CREATE("c", .object_size = 4096, .reserve = 4096)));
+}
+
 static void bad_handles_are_refused_and_change_nothing(void **state)
 {
 	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 100000),
@@ -361,6 +397,7 @@ int main(void)
 		TICKING_TEST(no_object_has_two_owners, "2ms"),
 		TEST(more_threads_than_magazines_all_get_objects),
 		TICKING_TEST(a_warm_cache_needs_no_system_call, "5ms"),
+		TEST(a_prefaulted_reserve_needs_no_page_fault),
 		TEST(bad_handles_are_refused_and_change_nothing),
 		TEST(a_handle_stays_stale_after_a_reap_a_destroy_and_a_restart),
 	};

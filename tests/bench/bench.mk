@@ -1,0 +1,47 @@
+# A peer is built if the compiler can find its header or library, and otherwise reported as skipped.
+found = $(if $(filter /%,$(shell $(CC) -print-file-name=$(1))),$(2))
+PEERS = slabd glibc memfd socket $(call found,libjemalloc.so,jemalloc) $(call found,libmimalloc.so,mimalloc) \
+	$(call found,librte_mempool.so,dpdk) $(call found,libiceoryx_binding_c.so,iceoryx) \
+	$(if $(wildcard /usr/include/boost/interprocess),boost boost-4096)
+PEER_PACKAGES := g++ pkg-config valgrind libjemalloc-dev libmimalloc-dev libdpdk-dev libboost-dev \
+	iceoryx libiceoryx-binding-c-dev
+DPDK_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
+ICEORYX_FLAGS = $(addprefix -isystem ,$(wildcard /usr/include/iceoryx/v*))
+PEER_HEADERS := $(wildcard tests/bench/*.h)
+# Without these, the compiler would see through malloc() and free(), and drop them.
+PEER_FLAGS := -O2 -g -pthread -fno-builtin-malloc -fno-builtin-free
+COMPILE_PEER = @mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) $(PEER_FLAGS) $< -o $@
+
+$(BUILD)/peers/slabd: PEER_LIBS = $(USE_SHARED)
+$(BUILD)/peers/slabd: $(BUILD)/libslabd.so
+$(BUILD)/peers/dpdk: PEER_LIBS = -O3 $(DPDK_FLAGS) $(shell pkg-config --libs libdpdk)
+$(BUILD)/peers/iceoryx: PEER_LIBS = $(ICEORYX_FLAGS) -liceoryx_binding_c
+$(BUILD)/peers/jemalloc $(BUILD)/peers/mimalloc: PEER_LIBS = -l$(@F)
+
+$(BUILD)/peers/%: tests/bench/peers/%.c $(PEER_HEADERS)
+	$(COMPILE_PEER) $(PEER_LIBS)
+
+$(addprefix $(BUILD)/peers/,glibc jemalloc mimalloc): tests/bench/peers/malloc.c $(PEER_HEADERS)
+	$(COMPILE_PEER) $(PEER_LIBS)
+
+$(BUILD)/peers/boost $(BUILD)/peers/boost-4096: tests/bench/peers/boost.cpp $(PEER_HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) -I. $(PEER_FLAGS) -DNDEBUG -DNODE_SIZE=$(if $(findstring 4096,$(@F)),4096,256) $< -o $@
+
+BENCHMARKS := $(patsubst tests/%.c,$(BUILD)/%,$(sort $(wildcard tests/bench/*.c)))
+
+$(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libslabd.so
+	@mkdir -p $(@D)
+	$(LINK) $< $(USE_SHARED) -o $@
+
+.PHONY: bench bench-programs bench-peers
+bench-programs: all $(BENCHMARKS) $(addprefix $(BUILD)/peers/,$(PEERS))
+
+bench-peers:
+	@tests/support/need-packages $(PEER_PACKAGES)
+
+bench:
+	@tests/support/need-packages $(BUILD_PACKAGES) python3
+	+@$(SUBMAKE) bench-programs
+	@python3 tests/bench/compare.py $(BUILD) $(BENCH_FLAGS)
+	@for program in $(BENCHMARKS); do $(BUILD)/slabd -- $$program $(BENCH_FLAGS) || exit; done

@@ -1,0 +1,200 @@
+"""Runs every workload beside every peer, shuffled in one run, and writes a table and JSON."""
+import argparse
+import contextlib
+import json
+import os
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+MALLOCS = ["glibc", "jemalloc", "mimalloc"]
+POOLS = ["slabd", "dpdk", "boost"]
+WORKLOADS = {
+    "pair": POOLS + MALLOCS + ["iceoryx"],
+    "page": POOLS + MALLOCS + ["iceoryx"],
+    "burst": POOLS + MALLOCS,
+    "page-burst": POOLS + MALLOCS,
+    "bulk": ["slabd", "dpdk"],
+    "deep-burst": POOLS + MALLOCS,
+    "pair-2-processes": POOLS + MALLOCS + ["iceoryx"],
+    "burst-2-processes": POOLS + MALLOCS,
+    "pair-2-threads": POOLS + MALLOCS,
+    "burst-2-threads": POOLS + MALLOCS,
+    "hand-off": POOLS + ["iceoryx"],
+    "fan-out": ["slabd", "iceoryx"],
+    "cold-growth": ["slabd", "memfd"],
+}
+# slabd's time on a workload is to be at most so many times that of a peer, or of itself on another.
+TARGETS = [
+    ("pair", "glibc", 1.25), ("pair", "dpdk", 1.5), ("page", "glibc", 0.6), ("burst", "glibc", 0.5),
+    ("bulk", "dpdk", 1.25), ("deep-burst", "dpdk", 1), ("pair-2-processes", "pair", 1.3),
+    ("burst-2-processes", "burst", 1.3), ("pair-2-threads", "pair", 1.3),
+    ("burst-2-threads", "burst", 1.3), ("hand-off", "boost", 0.5), ("hand-off", "dpdk", 2),
+    ("fan-out", "iceoryx", 0.5), ("cold-growth", "memfd", 1.25),
+]
+ICEORYX_POOLS = {"small": [(256, 1024), (4096, 64), (3 << 20, 24)], "frames": [(3110400, 8)]}
+
+
+class Bench:
+    def __init__(self, build, brief, scratch):
+        self.build, self.scratch = build, scratch
+        self.divisor = 100 if brief else 1
+        self.environment = dict(os.environ, RUNTIME_DIRECTORY=scratch)
+
+    def has(self, peer):
+        served = peer != "iceoryx" or shutil.which("iox-roudi")
+        return bool(served) and (self.build / "peers" / peer).exists()
+
+    def command(self, peer, workload, wrapper=()):
+        program = peer + "-4096" if peer == "boost" and "page" in workload else peer
+        divisor = self.divisor * (20 if peer == "iceoryx" and workload != "pipeline" else 1)
+        daemon = [self.build / "slabd", "--"] if peer == "slabd" else []
+        return [*daemon, *wrapper, self.build / "peers" / program, workload, str(divisor)]
+
+    def time(self, peer, workload):
+        output = subprocess.check_output(self.command(peer, workload), stdin=subprocess.DEVNULL,
+                                         env=self.environment, timeout=120)
+        return float(output.split()[-1])
+
+    @contextlib.contextmanager
+    def iceoryx_daemon(self, pools):
+        if not self.has("iceoryx"):
+            yield None
+            return
+        config = Path(self.scratch, "roudi.toml")
+        config.write_text("[general]\nversion = 1\n[[segment]]\n" + "".join(
+            f"[[segment.mempool]]\nsize = {size}\ncount = {count}\n"
+            for size, count in ICEORYX_POOLS[pools]))
+        with subprocess.Popen(["iox-roudi", "-c", config], stdout=subprocess.PIPE,
+                              stderr=subprocess.STDOUT) as daemon:
+            try:
+                if not any(b"ready for clients" in line for line in daemon.stdout):
+                    raise RuntimeError("iox-roudi did not start; is another running?")
+                yield daemon.pid
+            finally:
+                daemon.terminate()
+                daemon.communicate()
+
+    def timings(self, workloads, rounds):
+        cells = [(w, peer) for w in workloads for peer in WORKLOADS[w] if self.has(peer)]
+        samples = {cell: [] for cell in cells}
+        with self.iceoryx_daemon("small"):
+            for _ in range(rounds):
+                for workload, peer in random.sample(cells, len(cells)):
+                    samples[workload, peer].append(self.time(peer, workload))
+        return {w: {peer: summarise(times) for (of, peer), times in samples.items() if of == w}
+                for w in workloads}
+
+    def instructions(self, workload):
+        log = Path(self.scratch, "callgrind")
+        wrapper = ["valgrind", "-q", "--tool=callgrind", "--toggle-collect=churn_nearly_full*",
+                   f"--callgrind-out-file={log}"]
+        subprocess.check_output(self.command("slabd", workload, wrapper), stdin=subprocess.DEVNULL)
+        return int(re.search(r"^summary: (\d+)", log.read_text(), re.M)[1])
+
+    def pipeline(self, idle_seconds):
+        results, trees = {}, {}
+        with self.iceoryx_daemon("frames") as roudi, contextlib.ExitStack() as running:
+            for peer in filter(self.has, ["slabd", "iceoryx", "socket"]):
+                process = running.enter_context(subprocess.Popen(
+                    self.command(peer, "pipeline"), stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+                running.callback(process.stdin.close)
+                frame_ns = float(process.stdout.readline())
+                trees[peer] = family(process.pid) + ([roudi] if peer == "iceoryx" else [])
+                # Nothing has given memory back yet, so what is there at the end is the peak.
+                results[peer] = {"frames_per_second": 1e9 / frame_ns, "ended": time.monotonic(),
+                                 "cpu_seconds": cpu_seconds(trees[peer]),
+                                 "peak_mib": memory_mib(trees[peer])}
+            for peer, result in results.items():
+                time.sleep(max(0, result.pop("ended") + idle_seconds - time.monotonic()))
+                result["idle_mib"] = memory_mib(trees[peer])
+        return results
+
+
+def summarise(times):
+    ordered = sorted(times)
+    median = statistics.median(ordered)
+    spread = (ordered[len(ordered) * 3 // 4] - ordered[len(ordered) // 4]) / median
+    return {"median_ns": round(median, 2), "spread": round(spread, 3)}
+
+
+def family(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [pid] + [member for child in children for member in family(int(child))]
+
+
+def cpu_seconds(pids):
+    stats = [Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split() for pid in pids]
+    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_mib(pids):
+    """Private memory, and each shared-memory file once."""
+    private, files = 0, {}
+    for pid in pids:
+        status = Path(f"/proc/{pid}/status").read_text()
+        private += int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if os.readlink(descriptor).startswith(("/memfd:", "/dev/shm/")):
+                    files[os.readlink(descriptor)] = descriptor.stat().st_blocks * 512
+    return (private + sum(files.values())) / (1 << 20)
+
+
+def print_table(*rows):
+    print()
+    for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
+        print("| " + " | ".join(row) + " |")
+
+
+def print_timings(timings):
+    peers = POOLS + ["iceoryx"] + MALLOCS + ["memfd"]
+    print_table(["ns an object (spread)", *peers], *(
+        [workload] + [f"{cells[p]['median_ns']:.1f} ({cells[p]['spread']:.0%})" if p in cells
+                      else "skipped" if p in WORKLOADS[workload] else "" for p in peers]
+        for workload, cells in timings.items()))
+    rows = []
+    for workload, against, target in TARGETS:
+        other = timings.get(against, {}).get("slabd") or timings.get(workload, {}).get(against)
+        if other and workload in timings:
+            ratio = timings[workload]["slabd"]["median_ns"] / other["median_ns"]
+            rows.append([workload, against, f"{ratio:.2f}x", f"{target}x",
+                         "met" if ratio <= target else "missed"])
+    print_table(["slabd's time on", "against", "ratio", "target", ""], *rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--brief", action="store_true", help="only show that it all runs")
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, help="time just these")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments.build, arguments.brief, scratch)
+        rounds = 1 if arguments.brief else 15
+        results = {"timings": bench.timings(arguments.only or WORKLOADS, rounds)}
+        print_timings(results["timings"])
+        if arguments.only:
+            return
+        if shutil.which("valgrind"):
+            small, large = (bench.instructions(f"nearly-full-{n}") for n in ("100k", "1m"))
+            results["nearly_full_ratio"] = round(large / small, 3)
+            print(f"\nnearly full: {large / small:.2f}x the instructions at 1,000,000 objects as "
+                  "at 100,000 (target 1.5x)")
+        else:
+            print("\nnearly full: skipped, without valgrind")
+        results["pipeline"] = bench.pipeline(0 if arguments.brief else 60)
+    print_table(["1080p to two readers", "frames a second", "CPU seconds", "peak MiB", "idle MiB"],
+                *([peer, *(f"{value:.1f}" for value in result.values())]
+                  for peer, result in results["pipeline"].items()))
+    (arguments.build / "bench.json").write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+/* The distribution of one acquire's time, including one reading of the clock. */
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "client/examples/check.h"
+#include "tests/bench/statistics.h"
+
+#define SAMPLES_MAX 2000000
+
+static double times[SAMPLES_MAX];
+
+static double timed_acquire(slabd_cache *cache, bool keep)
+{
+	struct timespec before, after;
+	struct slabd_object object;
+
+	clock_gettime(CLOCK_MONOTONIC, &before);
+	check(slabd_acquire(cache, &object));
+	clock_gettime(CLOCK_MONOTONIC, &after);
+	*(volatile char *)object.data = 1;
+	if (!keep)
+		check(slabd_release(cache, object.handle));
+	return (double)(after.tv_sec - before.tv_sec) * 1e9 +
+	       (double)(after.tv_nsec - before.tv_nsec);
+}
+
+static void report(const char *label, size_t count)
+{
+	printf("%-16s %8zu %7.0f %7.0f %9.0f\n", label, count, quantile(times, count, 0.5),
+	       quantile(times, count, 0.99), quantile(times, count, 0.9999));
+}
+
+int main(int argc, char **argv)
+{
+	const struct slabd_cache_options options = { sizeof(options), 256 };
+	const size_t samples = is_brief(argc, argv) ? SAMPLES_MAX / 100 : SAMPLES_MAX;
+	slabd_cache *cache;
+	size_t count = 0;
+	slabd *daemon;
+	pid_t shrinker;
+
+	check(slabd_connect(NULL, &daemon));
+	check(slabd_cache_create(daemon, "latency", &options, &cache));
+	printf("\nns for one acquire\n%-16s %8s %7s %7s %9s\n", "cache", "samples", "median", "99%",
+	       "99.99%");
+	for (size_t i = 0; i < samples; i++)
+		times[i] = timed_acquire(cache, false);
+	report("warm", samples);
+	for (size_t i = 0; i < samples; i++)
+		times[i] = timed_acquire(cache, true);
+	report("growing", samples);
+
+	slabd_cache_close(cache);
+	check(slabd_cache_open(daemon, "latency", &cache));
+	shrinker = fork();
+	if (shrinker == 0)
+		_exit(check(slabd_cache_shrink(daemon, "latency")));
+	do
+		times[count++] = timed_acquire(cache, false);
+	while (count < samples && (count % 1000 || waitpid(shrinker, NULL, WNOHANG) == 0));
+	report("being reaped", count);
+	waitpid(shrinker, NULL, 0);
+	slabd_cache_close(cache);
+	slabd_disconnect(daemon);
+	return 0;
+}

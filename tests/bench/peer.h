@@ -1,0 +1,50 @@
+/*
+ * What an allocator must provide for workloads.h. Each is a program of its own, with its calls
+ * inlined into the loops as they would be for its users. It defines `struct item`, with a member
+ * `data`, before including this; and PEER_HAS_BULK or PEER_SENDS if it has those.
+ */
+#pragma once
+
+#include <err.h>
+#include <stddef.h>
+
+#include "tests/bench/ring.h"
+
+#define WORKERS_MAX 3
+
+enum kind {
+	CHURN,
+	BULK,
+	GROW,
+	NEARLY_FULL,
+	SEND,
+	SEND_FRAMES
+};
+
+struct workload {
+	const char *name;
+	enum kind kind;
+	size_t size;
+	size_t depth; /* objects out at once */
+	size_t count;
+	int workers; /* when sending, the first sends to all the others */
+	bool threads;
+};
+
+static struct shared {
+	struct ring rings[WORKERS_MAX];
+	uint64_t addresses[WORKERS_MAX];
+	int arrivals;
+	double nanoseconds[WORKERS_MAX];
+} * shared;
+
+static struct workload workload;
+
+/* Before any worker starts, and then in each. */
+static void peer_create(void);
+static void peer_enter(int worker);
+static inline void peer_acquire(struct item *item);
+static inline void peer_release(struct item *item);
+
+#define CHECK(condition) \
+	(__builtin_expect(!(condition), 0) ? errx(1, "failed: %s", #condition) : (void)0)

@@ -1,0 +1,66 @@
+#define PEER_HAS_BULK
+#define PEER_SENDS
+#define item slabd_object
+
+#include "client/examples/check.h"
+#include "tests/bench/peer.h"
+
+static slabd_cache *cache;
+
+static void peer_create(void)
+{
+	const struct slabd_cache_options options = {
+		.struct_size = sizeof(options),
+		.object_size = workload.size,
+		.limit = workload.kind == NEARLY_FULL ? workload.depth : 0,
+	};
+	slabd *daemon;
+
+	check(slabd_connect(NULL, &daemon));
+	check(slabd_cache_create(daemon, "bench", &options, &cache));
+}
+
+static void peer_enter(int worker)
+{
+	check(slabd_cache_peer(cache, &shared->addresses[worker]));
+}
+
+static inline void peer_acquire(struct item *item)
+{
+	check(slabd_acquire(cache, item));
+}
+
+static inline void peer_release(struct item *item)
+{
+	check(slabd_release(cache, item->handle));
+}
+
+static inline void peer_acquire_bulk(struct item *items, size_t count)
+{
+	check(slabd_acquire_bulk(cache, items, count));
+}
+
+static inline void peer_release_bulk(struct item *items, size_t count)
+{
+	check(slabd_release_bulk(cache, items, count));
+}
+
+static inline void peer_send(struct item *item)
+{
+	if (workload.workers == 2)
+		check(slabd_offer(cache, item->handle, item->size, shared->addresses[1]));
+	else
+		CHECK(slabd_share(cache, item->handle, item->size, shared->addresses + 1, 2) == 2);
+	for (int reader = 1; reader < workload.workers; reader++)
+		ring_put(&shared->rings[reader], item->handle);
+}
+
+static inline void peer_receive(int worker, struct item *item)
+{
+	const slabd_handle handle = ring_get(&shared->rings[worker]);
+
+	check(workload.workers == 2 ? slabd_claim(cache, handle, item)
+				    : slabd_borrow(cache, handle, item));
+}
+
+#include "tests/bench/workloads.h"
