@@ -44,15 +44,18 @@ static void track(const slabd_cache *cache, struct track *ret, const void *calle
 static void record_misuse(const slabd_cache *cache, const struct misuse *found)
 {
 	struct header *header = cache->view.header;
+	const uint32_t generation = generation_of(found->handle);
 	struct misuse *entry;
 
-	for (entry = header->misuses; entry < header->misuses + MISUSES_KEPT; entry++)
-		if (entry->kind == found->kind && entry->handle == found->handle)
-			return;
+	if (atomic_exchange(
+		    &record_of(cache, found->handle)->reported[found->kind == MISUSE_OVERRUN],
+		    generation) == generation)
+		return;
 	entry = &header->misuses[atomic_fetch_add(&header->misuse_count, 1) % MISUSES_KEPT];
 	entry->kind = MISUSE_NONE;
 	entry->handle = found->handle;
 	entry->offset = found->offset;
+	entry->found_ms = now_ms();
 	entry->suspect = found->suspect;
 	entry->kind = found->kind;
 }
@@ -66,9 +69,8 @@ static int report(const slabd_cache *cache, const struct misuse *found)
 		    "cache \"%s\", object %016" PRIx64 ": %s at offset %" PRIu64
 		    "; %s by process %d (%.*s)%s%.*s",
 		    cache->name, found->handle, misuse_name(found->kind), found->offset,
-		    found->kind == MISUSE_OVERRUN ? "acquired" : "released", suspect->pid,
-		    PROCESS_NAME_SIZE, suspect->process, *suspect->site ? " at " : "",
-		    CALL_SITE_SIZE, suspect->site);
+		    misuse_suspect(found->kind), suspect->pid, PROCESS_NAME_SIZE, suspect->process,
+		    *suspect->site ? " at " : "", CALL_SITE_SIZE, suspect->site);
 }
 
 /* Returns whether the bytes that this kind of misuse would change have changed. */
@@ -85,7 +87,7 @@ static bool find_misuse(const slabd_cache *cache, slabd_handle handle, enum misu
 	while (offset < end && bytes[offset] == (overrun ? RED_ZONE : POISON))
 		offset++;
 	*ret = (struct misuse){ kind, handle, offset,
-				overrun ? record->acquired : record->released };
+				.suspect = overrun ? record->acquired : record->released };
 	return offset < end;
 }
 
@@ -104,14 +106,27 @@ void debug_taken(const slabd_cache *cache, slabd_handle handle, const void *call
 	record_of(cache, handle)->guarded = generation_of(handle);
 }
 
+/* Checks the use that `handle` names. Its owner may have died, or closed, without releasing. */
+static bool find_any_misuse(const slabd_cache *cache, slabd_handle handle, bool is_free,
+			    struct misuse *ret)
+{
+	const struct debug_record *record = record_of(cache, handle);
+
+	if (cache->options.poison && is_free && record->poisoned == generation_of(handle) &&
+	    find_misuse(cache, handle, MISUSE_WRITE_AFTER_RELEASE, ret))
+		return true;
+	return cache->options.red_zone && record->guarded == generation_of(handle) &&
+	       find_misuse(cache, handle, MISUSE_OVERRUN, ret);
+}
+
 int debug_acquired(const slabd_cache *cache, slabd_handle handle, const void *caller)
 {
-	const uint32_t index = handle_index(handle), previous = generation_of(handle) - 1;
+	const uint32_t index = handle_index(handle);
+	const slabd_handle previous =
+		handle_make(word_make(generation_of(handle) - 1, FREE, 0), index);
 	struct misuse found;
 
-	if (cache->options.poison && record_of(cache, handle)->poisoned == previous &&
-	    find_misuse(cache, handle_make(word_make(previous, FREE, 0), index),
-			MISUSE_WRITE_AFTER_RELEASE, &found)) {
+	if (find_any_misuse(cache, previous, true, &found)) {
 		object_free(&cache->view, index, word_peek(&cache->view.words[index]), CAUSE_NONE);
 		return report(cache, &found);
 	}
@@ -146,18 +161,10 @@ int debug_releasing(const slabd_cache *cache, slabd_handle handle, const void *c
 static int verify_object(const slabd_cache *cache, uint32_t index)
 {
 	const uint64_t word = atomic_load(&cache->view.words[index]);
-	const slabd_handle handle = handle_make(word, index);
-	const struct debug_record *record = record_of(cache, handle);
-	enum misuse_kind kind = MISUSE_NONE;
 	struct misuse found;
 
-	if (cache->options.poison && state_of(word) == FREE &&
-	    record->poisoned == generation_of(word))
-		kind = MISUSE_WRITE_AFTER_RELEASE;
-	if (cache->options.red_zone && state_of(word) > FREE &&
-	    record->guarded == generation_of(word))
-		kind = MISUSE_OVERRUN;
-	if (!kind || !find_misuse(cache, handle, kind, &found))
+	if (state_of(word) == ABSENT ||
+	    !find_any_misuse(cache, handle_make(word, index), state_of(word) == FREE, &found))
 		return 0;
 	return atomic_fetch_add(&cache->view.words[index], 0) == word ? report(cache, &found) : 0;
 }

@@ -20,11 +20,25 @@ enum relation {
 
 static const char *const relation_names[] = { "held", "borrowed", "untaken", "published" };
 
+struct finding {
+	uint64_t handle, age_ms;
+	uint32_t slot;
+	enum relation relation;
+};
+
+/* The oldest so far. Cutting it back only when it has doubled keeps the cost of each entry small.
+ */
+struct shortlist {
+	size_t count;
+	bool was_cut;
+	struct finding findings[2 * OBJECTS_LISTED];
+};
+
 struct inquiry {
 	uint64_t older_than_ms;
 	bool list_held;
-	json_t *objects;
-	uint64_t omitted;
+	struct shortlist taken, waiting; /* apart, so that neither crowds out the other */
+	uint64_t found;
 	uint32_t slots;
 	struct holding {
 		uint64_t counts[RELATIONS];
@@ -49,14 +63,15 @@ static json_t *describe_process(const struct slot_record *record)
 			 (json_int_t)record->uid);
 }
 
-static json_t *describe_object(const struct cache *cache, uint64_t handle, uint32_t slot,
-			       enum relation relation, uint64_t age_ms)
+static json_t *describe_object(const struct cache *cache, const struct finding *finding)
 {
+	const uint64_t handle = finding->handle;
+	const uint32_t slot = finding->slot;
 	json_t *object = slot ? describe_process(&cache->ledger->slots[slot]) : json_object();
 
 	json_object_set_new(object, "handle", id_to_json(handle));
-	json_object_set_new(object, "state", json_string(relation_names[relation]));
-	json_object_set_new(object, "age_ms", count_to_json(age_ms));
+	json_object_set_new(object, "state", json_string(relation_names[finding->relation]));
+	json_object_set_new(object, "age_ms", count_to_json(finding->age_ms));
 	if (cache->options->track) {
 		const struct debug_record *record =
 			&cache->view.debug_records[handle_index(handle)];
@@ -65,6 +80,36 @@ static json_t *describe_object(const struct cache *cache, uint64_t handle, uint3
 		json_object_set_new(object, "released_by", track_to_json(&record->released));
 	}
 	return object;
+}
+
+static int oldest_first(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+
+	return (a->age_ms < b->age_ms) - (a->age_ms > b->age_ms);
+}
+
+static void shortlist_cut(struct shortlist *list)
+{
+	qsort(list->findings, list->count, sizeof(*list->findings), oldest_first);
+	list->count = MIN(list->count, OBJECTS_LISTED);
+	list->was_cut = true;
+}
+
+static void shortlist_add(struct shortlist *list, struct finding finding)
+{
+	if (list->was_cut && finding.age_ms <= list->findings[OBJECTS_LISTED - 1].age_ms)
+		return;
+	list->findings[list->count++] = finding;
+	if (list->count == ARRAY_SIZE(list->findings))
+		shortlist_cut(list);
+}
+
+static void shortlist_describe(struct shortlist *list, const struct cache *cache, json_t *objects)
+{
+	shortlist_cut(list);
+	for (size_t i = 0; i < list->count; i++)
+		json_array_append_new(objects, describe_object(cache, &list->findings[i]));
 }
 
 /* `claim` is the object's word or one of its tickets. */
@@ -86,10 +131,9 @@ static void note(struct request *request, uint32_t index, uint64_t word, uint64_
 	inquiry->by_slot[slot].oldest_ms = MAX(inquiry->by_slot[slot].oldest_ms, age_ms);
 	if (taken && !inquiry->list_held)
 		return;
-	if (json_array_size(inquiry->objects) >= OBJECTS_LISTED ||
-	    json_array_append_new(inquiry->objects, describe_object(cache, handle_make(word, index),
-								    slot, relation, age_ms)) < 0)
-		inquiry->omitted++;
+	inquiry->found++;
+	shortlist_add(taken ? &inquiry->taken : &inquiry->waiting,
+		      (struct finding){ handle_make(word, index), age_ms, slot, relation });
 }
 
 static bool inspect_slab(struct walk *walk, uint32_t slab)
@@ -113,11 +157,13 @@ static bool inspect_slab(struct walk *walk, uint32_t slab)
 	return true;
 }
 
+/* With no record, it is what belongs to nobody: offers to anyone, and persistent publications. */
 static json_t *describe_holder(const struct slot_record *record, const struct holding *holding)
 {
-	json_t *holder = describe_process(record);
+	json_t *holder =
+		record ? describe_process(record) : json_pack("{ss}", "process", "(anyone)");
 
-	json_object_set_new(holder, "peer", id_to_json(record->peer));
+	json_object_set_new(holder, "peer", id_to_json(record ? record->peer : UINT64_MAX));
 	for (int relation = 0; relation < RELATIONS; relation++)
 		json_object_set_new(holder, relation_names[relation],
 				    count_to_json(holding->counts[relation]));
@@ -128,8 +174,9 @@ static json_t *describe_holder(const struct slot_record *record, const struct ho
 static void inquiry_end(struct walk *walk)
 {
 	struct request *request = container_of(walk, struct request, walk);
-	const struct inquiry *inquiry = request->state;
-	json_auto_t *holders = json_array();
+	struct inquiry *inquiry = request->state;
+	const struct holding *unowned = &inquiry->by_slot[0];
+	json_auto_t *holders = json_array(), *objects = json_array();
 
 	for (uint32_t slot = 1; slot < inquiry->slots; slot++) {
 		const struct slot_record *record = &walk->cache->ledger->slots[slot];
@@ -139,15 +186,13 @@ static void inquiry_end(struct walk *walk)
 			json_array_append_new(holders,
 					      describe_holder(record, &inquiry->by_slot[slot]));
 	}
+	if (unowned->counts[HAS_NOT_TAKEN] || unowned->counts[PUBLISHES])
+		json_array_append_new(holders, describe_holder(NULL, unowned));
+	shortlist_describe(&inquiry->waiting, walk->cache, objects);
+	shortlist_describe(&inquiry->taken, walk->cache, objects);
 	request_reply(request,
-		      json_pack("{sO sO sI}", "holders", holders, "objects", inquiry->objects,
-				"omitted", (json_int_t)inquiry->omitted));
-}
-
-static void inquiry_free(void *state)
-{
-	json_decref(((struct inquiry *)state)->objects);
-	free(state);
+		      json_pack("{sO sO so}", "holders", holders, "objects", objects, "omitted",
+				count_to_json(inquiry->found - json_array_size(objects))));
 }
 
 int handle_list_holders(struct request *request)
@@ -164,9 +209,8 @@ int handle_list_holders(struct request *request)
 	inquiry->slots = request->cache->ledger->slot_end;
 	inquiry->older_than_ms = field_integer(request->parameters, "older_than_ms");
 	inquiry->list_held = inquiry->older_than_ms || request->cache->options->track;
-	inquiry->objects = json_array();
 	request->state = inquiry;
-	request->free_state = inquiry_free;
+	request->free_state = free;
 	walk_start(&request->walk, request->cache, false, inspect_slab, inquiry_end);
 	return 0;
 }

@@ -80,7 +80,7 @@ static const struct method methods[] = {
 	{ "io.slabd.ListCaches", handle_list_caches },
 	{ "io.slabd.GetCache", handle_get_cache, { NAME, ID, { "map", PARAMETER_BOOL } } },
 	{ "io.slabd.ListHolders", handle_list_holders, { NAME, { "older_than_ms", PARAMETER_COUNT } } },
-	{ "io.slabd.Verify", handle_verify, { NAME } },
+	{ "io.slabd.Verify", handle_verify, { NAME, { "clear", PARAMETER_BOOL } } },
 	{ "io.slabd.Monitor", handle_monitor },
 	{ "io.slabd.Attach", handle_attach, { NAME, ID } },
 	{ "io.slabd.Grow", handle_grow,

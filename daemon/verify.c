@@ -61,9 +61,11 @@ static bool verify_slab(struct walk *walk, uint32_t slab)
 static void verify_end(struct walk *walk)
 {
 	struct request *request = container_of(walk, struct request, walk);
-	const struct misuse *misuses = walk->cache->view.header->misuses;
+	struct header *header = walk->cache->view.header;
+	const struct options *options = walk->cache->options;
 
-	for (const struct misuse *misuse = misuses; misuse < misuses + MISUSES_KEPT; misuse++) {
+	for (struct misuse *misuse = header->misuses; misuse < header->misuses + MISUSES_KEPT;
+	     misuse++) {
 		const uint32_t kind = misuse->kind;
 		json_t *problem =
 			kind ? add_problem(request->state, misuse_name(kind), misuse->handle)
@@ -71,8 +73,14 @@ static void verify_end(struct walk *walk)
 
 		json_object_set_new(problem, "offset", count_to_json(misuse->offset));
 		json_object_set_new(problem, "suspect", track_to_json(&misuse->suspect));
+		json_object_set_new(problem, "age_ms",
+				    count_to_json((uint64_t)now_ms() - (uint64_t)misuse->found_ms));
+		if (field_is_true(request->parameters, "clear"))
+			misuse->kind = MISUSE_NONE;
 	}
-	request_reply(request, json_pack("{sO}", "problems", request->state));
+	request_reply(request, json_pack("{sO so sb}", "problems", request->state, "misuses",
+					 count_to_json(header->misuse_count), "checks_bytes",
+					 options->poison || options->red_zone));
 }
 
 static void free_problems(void *problems)

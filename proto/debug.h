@@ -18,6 +18,7 @@ struct track {
 struct debug_record {
 	/* The generations for which the object was last poisoned, and had its red zone filled. */
 	_Atomic uint32_t poisoned, guarded;
+	_Atomic uint32_t reported[2]; /* and for which each kind of misuse was last recorded */
 	struct track acquired, released;
 };
 
@@ -31,10 +32,17 @@ struct misuse {
 	_Atomic uint32_t kind; /* written last */
 	uint64_t handle;
 	uint64_t offset;
+	int64_t found_ms;
 	struct track suspect;
 };
 
 static inline const char *misuse_name(uint32_t kind)
 {
 	return kind == MISUSE_OVERRUN ? "overrun" : "write after release";
+}
+
+/* What the suspect did last. */
+static inline const char *misuse_suspect(uint32_t kind)
+{
+	return kind == MISUSE_OVERRUN ? "acquired" : "released";
 }

@@ -17,6 +17,7 @@ enum flag_id {
 	FLAG_SORT,
 	FLAG_OLDER_THAN,
 	FLAG_WIDE,
+	FLAG_CLEAR,
 	FLAGS,
 };
 
@@ -42,6 +43,7 @@ static const struct flag {
 	[FLAG_OLDER_THAN] = { "older-than", "DURATION", TAKES_AGE,
 			      "only what is at least this old, with its handles" },
 	[FLAG_WIDE] = { "wide", NULL, TAKES_WIDE, "add the slabs' states, waste and counters" },
+	[FLAG_CLEAR] = { "clear", NULL, TAKES_CLEAR, "forget the misuses once they are shown" },
 };
 
 static const char *const value_names[] = {
@@ -147,6 +149,9 @@ static int apply_flag(struct invocation *invocation, enum flag_id flag)
 		return value_parse(VALUE_DURATION, optarg, &invocation->older_than_ms);
 	case FLAG_WIDE:
 		invocation->wide = true;
+		return 0;
+	case FLAG_CLEAR:
+		invocation->clear = true;
 		return 0;
 	case FLAG_FORCE:
 		invocation->force = true;

@@ -1,8 +1,10 @@
 /* Who has a cache's objects, and whether it is sound. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "client/cli/slabctl.h"
+#include "proto/debug.h"
 
 const struct column holder_columns[] = {
 	{ "PID", "pid", CELL_COUNT },
@@ -23,6 +25,7 @@ static const struct column object_columns[] = {
 	{ "PID", "pid", CELL_COUNT },
 	{ "PROCESS", "process", CELL_TEXT },
 	{ "ACQUIRED BY", "acquired_by", CELL_TRACK },
+	{ "LAST RELEASED BY", "released_by", CELL_TRACK },
 	{ 0 },
 };
 
@@ -54,12 +57,17 @@ int verb_holders(const struct invocation *invocation)
 static void print_problem(const char *cache, const json_t *problem)
 {
 	const struct column suspect = { "", "suspect", CELL_TRACK };
+	const bool overrun =
+		strcmp(field_string(problem, "kind"), misuse_name(MISUSE_OVERRUN)) == 0;
 
 	printf("cache \"%s\", object %s: %s", cache, field_string(problem, "handle"),
 	       field_string(problem, "kind"));
 	if (json_object_get(problem, "offset"))
-		printf(" at offset %" PRId64 "; last used by %s", field_integer(problem, "offset"),
-		       cell_label(&suspect, problem).text);
+		printf(" at offset %" PRId64 "; %s by %s; found %s ago",
+		       field_integer(problem, "offset"),
+		       misuse_suspect(overrun ? MISUSE_OVERRUN : MISUSE_WRITE_AFTER_RELEASE),
+		       cell_label(&suspect, problem).text,
+		       duration_label(field_integer(problem, "age_ms")).text);
 	putchar('\n');
 }
 
@@ -83,7 +91,9 @@ int verb_verify(const struct invocation *invocation)
 	json_t *problems, *problem;
 	size_t count;
 	int r = check_bytes(invocation)
-			?: ask(invocation, "io.slabd.Verify", cache_parameters(invocation), &reply);
+			?: ask(invocation, "io.slabd.Verify",
+			       json_pack("{ss sb}", "name", name, "clear", invocation->clear),
+			       &reply);
 
 	if (r < 0)
 		return r;
@@ -91,10 +101,16 @@ int verb_verify(const struct invocation *invocation)
 	if (invocation->json)
 		print_json(reply);
 	else if (!json_array_size(problems))
-		printf("cache \"%s\" is sound\n", name);
+		printf("cache \"%s\" is sound%s\n", name,
+		       field_is_true(reply, "checks_bytes")
+			       ? ""
+			       : "; without --poison or --red-zone, that says nothing of its objects' bytes");
 	else
 		json_array_foreach(problems, count, problem)
 			print_problem(name, problem);
+	if (!invocation->json && field_integer(reply, "misuses") > MISUSES_KEPT)
+		printf("%" PRId64 " misuses have been found in all; the last %d are kept\n",
+		       field_integer(reply, "misuses"), MISUSES_KEPT);
 	fflush(stdout);
 	count = json_array_size(problems);
 	return count ? fail(EUCLEAN, "cache \"%s\" has %zu problem%s", name, count,

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "client/cli/slabctl.h"
@@ -16,7 +17,7 @@ const struct verb verbs[] = {
 	  "Print events as they happen", "monitor --json" },
 	{ "metrics", "", 0, 0, 0, verb_metrics,
 	  "Print metrics for Prometheus", "metrics >slabd.prom" },
-	{ "verify", "CACHE", 1, 1, 0, verb_verify,
+	{ "verify", "CACHE", 1, 1, TAKES_CLEAR, verb_verify,
 	  "Check a live cache for damage and misuse", "verify frames" },
 	{ "create", "CACHE --size SIZE", 1, 1, TAKES_OPTIONS, verb_create,
 	  "Create a cache", "create frames --size 3MiB --prewarm 4 --limit 64" },
@@ -84,12 +85,22 @@ int output_flush(void)
 	return r;
 }
 
+/* Or the daemon's socket would take a closed stream's number. Opened backwards, it still fails. */
+static void occupy_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
 	struct invocation invocation = { 0 };
 	const struct verb *verb = parse_arguments(argc, argv, &invocation);
-	int r = from_library(slabd_connect(invocation.socket_path, &invocation.daemon));
+	int r;
 
+	occupy_standard_descriptors();
+	r = from_library(slabd_connect(invocation.socket_path, &invocation.daemon));
 	if (r == 0 && invocation.timeout_ms)
 		r = from_library(slabd_set_timeout(invocation.daemon,
 						   MIN(invocation.timeout_ms, INT32_MAX)));

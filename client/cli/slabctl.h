@@ -19,6 +19,7 @@ struct invocation {
 	bool json;
 	bool force;
 	bool wide;
+	bool clear;
 	const char *sort;
 	uint64_t older_than_ms;
 };
@@ -30,6 +31,7 @@ enum {
 	TAKES_CHANGES = 1 << 3,
 	TAKES_AGE = 1 << 4,
 	TAKES_WIDE = 1 << 5,
+	TAKES_CLEAR = 1 << 6,
 };
 
 struct verb {

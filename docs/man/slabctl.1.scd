@@ -17,7 +17,7 @@ slabctl - inspect and manage the caches of a slabd daemon
 	A cache's options and counts, and a map of how full its slabs are.
 
 *holders* _cache_ [*--older-than* _duration_] [*--sort* _column_]
-	What each attached process holds, borrows, has not yet taken and has published. Then up to 1,000
+	What each attached process holds, borrows, has not yet taken and has published. Then the 1,000 oldest
 	offers and publications; with *--older-than* or on a cache with *--track*, held objects too.
 
 *top*
@@ -30,8 +30,9 @@ slabctl - inspect and manage the caches of a slabd daemon
 *metrics*
 	Prometheus text. With *--json*, the same as *list*.
 
-*verify* _cache_
+*verify* _cache_ [*--clear*]
 	Check the bookkeeping, poison and red zones, and report the last 16 misuses. Exits 1 if there are any.
+	*--clear* then forgets them.
 
 *put* _cache_ [_file_]
 	Publish a file or standard input for good, and print its handle.

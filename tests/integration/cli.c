@@ -17,6 +17,8 @@ static void every_verb_speaks_json(void **state)
 	      "slabctl --json list | jq -e '.caches[0] | .name == \"c\" and .object_size == 65536 and "
 	      ".active_objects == 1 and .total_objects == 3 and .slabs == 3 and .resident_bytes == %lld'",
 	      (long long)resident_bytes("c"));
+	shell(0, "slabctl --json set c --mode 600 | jq -e '.cache.mode == \"0600\"'");
+	assert_string_equal(shell(0, "slabctl --json reload"), "{}\n");
 	assert_string_equal(shell(0, "slabctl --json shrink c"), "{}\n");
 	shell(0, "slabctl --json show c | jq -e '.cache.total_objects == 1'");
 	assert_string_equal(shell(0, "slabctl create d --size 1; slabctl --json destroy d"),

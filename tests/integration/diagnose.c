@@ -69,12 +69,44 @@ static void an_overrun_is_found_while_held_and_caught_at_release(void **state)
 	child = spawn(overrun, cache);
 	snprintf(
 		expected, sizeof(expected),
-		"cache \"c\", object %016llx: overrun at offset 66; last used by diagnose[%d] at diagnose+0x",
+		"cache \"c\", object %016llx: overrun at offset 66; acquired by diagnose[%d] at diagnose+0x",
 		(unsigned long long)hear(child), child.pid);
 	assert_contains(shell(1, "slabctl verify c"), expected);
 	tell(child, 0);
 	child_join(child);
 	assert_gives_out(cache, 4);
+}
+
+static void overrun_many_and_die(void *cache)
+{
+	for (int i = 0; i < 40; i++)
+		((char *)take_one(cache).data)[64] = 1;
+}
+
+static void overruns_outlive_their_owner_are_counted_once_and_can_be_cleared(void **state)
+{
+	slabd_cache *cache =
+		CREATE("c", .object_size = 64, .limit = 40, .flags = SLABD_CACHE_RED_ZONE);
+
+	child_join(spawn(overrun_many_and_die, cache));
+	EVENTUALLY(count_of("c", "active_objects") == 0);
+	assert_contains(shell(1, "slabctl verify c; slabctl verify c --clear"), "40 misuses");
+	FAILS(slabd_acquire(cache, &(struct slabd_object){ 0 }), EUCLEAN, "overrun at offset 64");
+	assert_int_equal(count_of("c", "misuses"), 40);
+	shell(0, "slabctl verify c");
+}
+
+static void the_oldest_object_is_listed_among_thousands(void **state)
+{
+	static struct slabd_object objects[3000];
+	slabd_cache *cache = CREATE("c", .object_size = 64, .reserve = 3000, .limit = 3000,
+				    .flags = SLABD_CACHE_TRACK);
+
+	OK(slabd_acquire_bulk(cache, objects, 3000));
+	EVENTUALLY(strstr(shell(0, "slabctl holders c --older-than 100ms"), "and 2000 more"));
+	OK(slabd_release_bulk(cache, objects, 2999) ?: slabd_acquire_bulk(cache, objects, 2999));
+	shell(0, "slabctl --json holders c | jq -e '.objects[0].handle == \"%016llx\"'",
+	      (unsigned long long)objects[2999].handle);
 }
 
 static void write_after_release(void *cache)
@@ -150,7 +182,7 @@ static void holders_tells_held_from_borrowed_untaken_and_published(void **state)
 	assert_string_equal(
 		shell(0,
 		      "slabctl --json holders c | jq -c '[.holders[] | [.held, .borrowed, .untaken, .published]], ([.objects[].state] | sort)'"),
-		"[[2,0,0,1],[0,1,2,0]]\n[\"published\",\"untaken\",\"untaken\",\"untaken\"]\n");
+		"[[2,0,0,1],[0,1,2,0],[0,0,1,0]]\n[\"published\",\"untaken\",\"untaken\",\"untaken\"]\n");
 	EVENTUALLY(strstr(shell(0, "slabctl holders c --older-than 100ms"), "untaken"));
 	shell(0,
 	      "slabctl holders c | awk '$2 == \"untaken\" { print $1 }' | xargs -n 1 slabctl rm c");
@@ -176,6 +208,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TICKING_TEST(a_leak_is_found_by_its_age_and_traced_to_its_call_site, "50ms"),
 		TEST(an_overrun_is_found_while_held_and_caught_at_release),
+		TEST(overruns_outlive_their_owner_are_counted_once_and_can_be_cleared),
+		TICKING_TEST(the_oldest_object_is_listed_among_thousands, "20ms"),
 		TEST(a_write_after_release_is_caught_at_the_next_acquire),
 		TEST(verify_finds_a_write_to_a_free_object_and_damaged_bookkeeping),
 		TICKING_TEST(verify_raises_no_false_alarm_on_a_busy_cache, "5ms"),

@@ -51,6 +51,10 @@ static void a_thousand_caches_are_listed_and_reaped(void **state)
 		strcmp(shell(0,
 			     "slabctl --json list | jq -c '.caches | [length, (map(.active_objects) | add), (map(.total_objects) | add)]'"),
 		       "[1000,500,500]\n") == 0);
+	assert_string_equal(
+		shell(0,
+		      "for name in c0 c1 c998 c999; do slabctl --json holders $name; done | jq -j .holders[0].held"),
+		"0101");
 }
 
 int main(void)

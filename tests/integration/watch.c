@@ -27,6 +27,7 @@ static void put_get_and_rm_carry_a_file(void **state)
 			"has 5000 bytes, but an object of cache \"c\" holds 1000");
 	assert_contains(shell(1, "slabctl put c /dev/zero"), "has over");
 	assert_contains(shell(1, "slabctl put c /dev/null >/dev/full"), "cannot write");
+	assert_contains(shell(1, "slabctl put c /dev/null >&-"), "cannot write");
 	assert_contains(shell(1, "slabctl get c 12"), "16 hex digits");
 	assert_int_equal(count_of("c", "active_objects"), 0);
 	assert_contains(shell(1, "slabctl put c; slabctl put c; slabctl put c"),
