@@ -12,12 +12,13 @@
 static inline bool acquire_fast(slabd_cache *cache, struct slabd_object *ret)
 {
 	struct magazine *magazine = magazine_of(cache);
-	uint32_t index;
+	uint32_t count = magazine->count, index;
 	uint64_t seen;
 
-	if (unlikely(!magazine->count || magazine->tick != cache_tick(cache)))
+	if (unlikely(!count || magazine->tick != cache_tick(cache)))
 		return false;
-	index = magazine->objects[--magazine->count];
+	magazine->count = --count;
+	index = magazine->objects[count];
 	seen = object_acquire(&cache->view.words[index], magazine->tag);
 	if (unlikely(!seen))
 		return false;
@@ -30,15 +31,16 @@ static inline bool acquire_fast(slabd_cache *cache, struct slabd_object *ret)
 static inline bool release_fast(slabd_cache *cache, slabd_handle handle)
 {
 	struct magazine *magazine = magazine_of(cache);
-	const uint32_t index = handle_index(handle);
+	const uint32_t index = handle_index(handle), count = magazine->count;
 
-	if (unlikely(index >= magazine->limit || magazine->count == magazine->capacity ||
+	if (unlikely(index >= magazine->limit || count == magazine->capacity ||
 		     word_peek(&cache->view.words[index]) !=
 			     word_moved(handle, HELD, magazine->tag) ||
 		     atomic_load_explicit(&cache->view.header->waiters, memory_order_relaxed)))
 		return false;
 	object_release(&cache->view.words[index], handle, CAUSE_RELEASED);
-	magazine->objects[magazine->count++] = index;
+	magazine->objects[count] = index;
+	magazine->count = count + 1;
 	return true;
 }
 
@@ -129,13 +131,69 @@ int slabd_release(slabd_cache *cache, slabd_handle handle)
 	return release(cache, handle);
 }
 
+/* The fast path over and over, with what it looks up kept in registers. Returns how far it got. */
+static size_t acquire_run(slabd_cache *cache, struct slabd_object *ret, size_t wanted)
+{
+	struct magazine *magazine = magazine_of(cache);
+	const struct geometry *geometry = &cache->view.geometry;
+	size_t done = 0;
+
+	if (!magazine->count || magazine->tick != cache_tick(cache) || cache->prepares)
+		return 0;
+
+	const struct geometry shape = { geometry->object_size, geometry->stride, geometry->slab_gap,
+					geometry->slab_shift };
+	const uint32_t *top = magazine->objects + magazine->count, tag = magazine->tag;
+	atomic_word *const words = cache->view.words;
+	char *const objects = cache->objects;
+
+	for (wanted = MIN(wanted, magazine->count); done < wanted; done++) {
+		const uint32_t index = *--top;
+		const uint64_t seen = object_acquire(&words[index], tag);
+
+		if (unlikely(!seen))
+			break;
+		ret[done] = (struct slabd_object){ handle_after(seen, index),
+						   objects + object_offset(&shape, index),
+						   shape.object_size };
+	}
+	magazine->count = top - magazine->objects;
+	return done;
+}
+
+static size_t release_run(slabd_cache *cache, const struct slabd_object *objects, size_t count)
+{
+	struct magazine *magazine = magazine_of(cache);
+	const uint32_t limit = magazine->limit, tag = magazine->tag;
+	uint32_t *const top = magazine->objects + magazine->count;
+	atomic_word *const words = cache->view.words;
+	size_t done = 0;
+
+	if (!limit || atomic_load_explicit(&cache->view.header->waiters, memory_order_relaxed))
+		return 0;
+	for (count = MIN(count, magazine->capacity - magazine->count); done < count; done++) {
+		const slabd_handle handle = objects[done].handle;
+		const uint32_t index = handle_index(handle);
+
+		if (unlikely(index >= limit ||
+			     word_peek(&words[index]) != word_moved(handle, HELD, tag)))
+			break;
+		object_release(&words[index], handle, CAUSE_RELEASED);
+		top[done] = index;
+	}
+	magazine->count += done;
+	return done;
+}
+
 int slabd_acquire_bulk(slabd_cache *cache, struct slabd_object *ret, size_t count)
 {
 	if (unlikely(count > cache->view.geometry.limit))
 		return fail(ENOSPC, "%zu objects are more than the limit of cache \"%s\", %u",
 			    count, cache->name, cache->view.geometry.limit);
 
-	for (size_t done = 0; done < count; done++) {
+	for (size_t done = 0;
+	     done < count && (done += acquire_run(cache, ret + done, count - done)) < count;
+	     done++) {
 		int r = acquire(cache, &ret[done], WAIT_FOR_GROWTH, 0);
 
 		if (unlikely(r < 0)) {
@@ -150,7 +208,8 @@ int slabd_release_bulk(slabd_cache *cache, const struct slabd_object *objects, s
 {
 	int error = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count && (i += release_run(cache, objects + i, count - i)) < count;
+	     i++)
 		error = release(cache, objects[i].handle) ?: error;
 	return error;
 }

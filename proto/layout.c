@@ -8,6 +8,7 @@
 #define SLAB_SIZE_MIN (64 * KIB)
 /* Bounds the work of one step of a scan. */
 #define SLAB_SHIFT_MAX 12
+#define COLOURED_STRIDE (2 * KIB)
 #define CACHE_SIZE_MAX (16 * TIB)
 
 static void shape_slabs(struct geometry *geometry, const struct options *options)
@@ -18,6 +19,11 @@ static void shape_slabs(struct geometry *geometry, const struct options *options
 
 	while (shift < SLAB_SHIFT_MAX && stride << shift < SLAB_SIZE_MIN)
 		shift++;
+
+	/* Colouring: at such a stride, every object would begin in the same few sets of the CPU's
+	 * cache. */
+	if (shift && stride % COLOURED_STRIDE == 0 && options->align <= CACHE_LINE)
+		stride += CACHE_LINE;
 
 	geometry->stride = stride;
 	geometry->slab_shift = shift;

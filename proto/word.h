@@ -96,7 +96,7 @@ static inline uint64_t word_moved(uint64_t word_or_handle, enum state state, uin
 /* A new use, which every older handle will fail to match. */
 static inline uint64_t word_advanced(uint64_t word, enum state state, uint32_t tag)
 {
-	return word_make(generation_of(word) + 1, state, tag);
+	return ((word | UINT32_MAX) + 1) | word_make(0, state, tag);
 }
 
 static inline bool word_is_held_by(uint64_t word, uint64_t handle, uint32_t slot)

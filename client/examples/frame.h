@@ -1,4 +1,4 @@
-/* What broadcast.c and viewer.c agree on. */
+/* What broadcast.c and its viewers agree on. */
 #pragma once
 
 #include <stdio.h>
@@ -10,9 +10,9 @@
 
 #define FRAME_CACHE "broadcast"
 
-struct frame {
+struct announcement {
 	uint64_t number;
-	unsigned char pixels[640 * 480];
+	slabd_handle handle;
 };
 
 static inline struct sockaddr_un address_of(const char *path)

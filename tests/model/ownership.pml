@@ -111,8 +111,9 @@ proctype sweeper()
 
 proctype reaper()
 {
-	short seen = word;
+	short seen;
 
+	seen = word;
 	if
 	:: atomic { STATE(seen) == FREE && (word == seen || !RULE(REAPER_SWAPS)) -> word = 0 };
 	   assert(NOBODY_HOLDS); /* the punch */
