@@ -22,7 +22,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZER) -pthread -fPIC -fno-semanti
 LINK = $(CC) $(SANITIZER) -pthread $(CFLAGS) $(LDFLAGS)
 
 BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev \
-	libncurses-dev scdoc
+	libncurses-dev libmd-dev scdoc
 DAEMON_LIBS := -levent_core -ljansson -lsystemd -linih
 CLI_LIBS := -ljansson -lncurses -ltinfo
 
@@ -69,9 +69,10 @@ $(BUILD)/libslabd.a: $(LIBRARY)
 	$(OBJCOPY) --wildcard --keep-global-symbol='slabd_*' $(BUILD)/obj/libslabd.o
 	$(AR) rcs $@ $(BUILD)/obj/libslabd.o
 
+$(BUILD)/examples/viewer: LDLIBS += -lmd
 $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(BUILD)/libslabd.so
 	@mkdir -p $(@D)
-	$(LINK) $< $(USE_SHARED) -o $@
+	$(LINK) $< $(USE_SHARED) $(LDLIBS) -o $@
 
 demo:
 	@tests/support/need-packages $(BUILD_PACKAGES)
@@ -111,7 +112,12 @@ install: all $(MAN_PAGES)
 	test -e $(CONFIG_FILE) || install -D -m 644 systemd/slabd.conf $(CONFIG_FILE)
 	install -d $(dir $(CONFIG_FILE))conf.d
 	for page in $(MAN_PAGES); do \
-		install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/man/man$${page##*.} $$page || exit; done
+		section=$${page##*.}; directory=$(DESTDIR)$(PREFIX)/share/man/man$$section; \
+		install -D -m 644 -t $$directory $$page || exit; \
+		for alias in $$(sed -n '5{s/ - .*//; s/^[^ ]*//; s/[,\\]//g; p}' docs/man/$${page##*/}.scd); do \
+			ln -sf $${page##*/} $$directory/$$alias.$$section; \
+		done; \
+	done
 	if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then ldconfig; fi
 
 DEB_DIRECTORY ?= build/deb

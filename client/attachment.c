@@ -173,6 +173,11 @@ int slabd_cache_peer(slabd_cache *cache, slabd_peer *ret)
 	return r;
 }
 
+uint64_t slabd_cache_id(slabd_cache *cache)
+{
+	return cache->id;
+}
+
 int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size)
 {
 	int r = attachment_ensure(cache);

@@ -175,10 +175,14 @@ int slabd_subscribe(slabd *daemon, const char *method, const char *parameters,
 		    int (*each)(const char *reply, void *context), void *context)
 {
 	struct subscriber subscriber = { each, context };
-	struct call call = { .method = method, .each = deliver, .context = &subscriber };
+	struct call call = {
+		.method = method, .each = deliver, .context = &subscriber, .interruptible = true
+	};
 	json_auto_t *last = NULL;
 	int r = call_with_text(daemon, &call, parameters, &last) ?: deliver(last, &subscriber);
 
+	if (r == -EINTR && !subscriber.result)
+		return fail(EINTR, "a signal interrupted %s", method);
 	return r == -ECANCELED ? MIN(subscriber.result, 0) : r;
 }
 

@@ -1,4 +1,7 @@
-TEST_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev pkg-config g++ socat jq systemd util-linux tmux zsh
+include tests/python/python.mk
+
+TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg varlink-go git \
+	 libcmocka-dev pkg-config g++ socat jq systemd util-linux tmux zsh
 TEST_SOURCES := $(wildcard tests/integration/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.
 TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)
@@ -7,7 +10,7 @@ TESTS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 SUPPORT := $(call objects,tests/support/*.c) $(PROTO)
 TEST_ENVIRONMENT = PATH="$(abspath $(BUILD)):$(abspath $(BUILD))/examples:$$PATH" BUILD=$(BUILD)
 
-.PHONY: test run-tests lint format arm64 model exhaustive soak fuzz packages vm
+.PHONY: test run-tests lint format abi arm64 model exhaustive soak fuzz packages vm
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
@@ -23,7 +26,7 @@ run/service/%: $(BUILD)/tests/service/% all $(if $(SANITIZE),,$(BUILD)/tests/fau
 
 # Tests mostly wait, so several run at once; the one that waits for the real timer goes first.
 run-tests: run/integration/default_timer run/crash/every_instruction \
-	$(patsubst tests/%.c,run/%,$(TEST_SOURCES))
+	run/service/restart $(if $(SANITIZE),,run/python) $(patsubst tests/%.c,run/%,$(TEST_SOURCES))
 
 test:
 	@tests/support/need-packages $(TEST_PACKAGES)
@@ -37,14 +40,26 @@ format:
 	clang-format -i $(C_FILES)
 
 lint:
-	@tests/support/need-packages $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 \
+	@tests/support/need-packages $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy \
 		$(PEER_PACKAGES)
+	@! grep -rnE '#include "(daemon|client|tests)/' proto
+	@! grep -rnE '#include "(client|tests)/' daemon
+	@! grep -rnE '#include "(daemon|tests)/' client
+	@! grep -rnE '#include "client/[a-z]*\.h' client/cli
+	@! grep -rnE '#include "(client|proto)/' client/examples client/python
 	flake8
+	MYPYPATH=client/python mypy --strict --ignore-missing-imports --cache-dir=build/mypy client/python/slabd \
+		client/python/setup.py client/examples/viewer.py
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SCRIPTS) client/cli/completion.bash
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
-		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS)
+		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS) \
+		-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+abi: $(BUILD)/libslabd.so
+	@tests/support/need-packages abigail-tools
+	tests/abi/check $(BUILD)/$(SONAME)
 
 # Compiles only, so that no arm64 libraries are needed; their headers are the same everywhere.
 arm64:
@@ -75,6 +90,8 @@ soak:
 packages: deb
 	@tests/support/need-packages lintian
 	lintian --fail-on error,warning $(DEB_DIRECTORY)/*.changes
+	for package in $(DEB_DIRECTORY)/*.deb; do dpkg -x $$package $(DEB_DIRECTORY)/root; done
+	tests/support/use-installation $(DEB_DIRECTORY)/root /usr
 
 vm: packages all
 	@tests/support/need-packages mmdebstrap e2fsprogs qemu-system-x86

@@ -1,7 +1,10 @@
 /*
- * broadcast [--drop] SOCKET FRAMES: sends frames to every viewer that connects, with no copy.
+ * broadcast [--drop] SOCKET FRAME_SIZE [VIEWERS]: reads frames from standard input straight into a
+ * cache, and shares them with every viewer that connects. It starts once there are VIEWERS, or one.
  *
- * A viewer sends its peer ID, then gets a handle for each frame and answers it with a byte. When it
+ *	ffmpeg -i in.mp4 -s 640x360 -pix_fmt rgb24 -f rawvideo - | broadcast feed 691200
+ *
+ * A viewer sends its peer ID, then gets each frame's handle and answers it with a byte. When it
  * is WINDOW frames behind, the producer waits for it or, with --drop, leaves it out. Nothing here
  * cleans up after a viewer that dies: slabd gives back what it had borrowed or not yet read.
  */
@@ -66,40 +69,45 @@ static bool has_room(const struct viewer *viewer)
 	return viewer->peer && viewer->behind < WINDOW;
 }
 
-static bool must_wait(bool drop)
+static bool must_wait(bool drop, long wanted)
 {
-	bool anybody = false;
+	long present = 0;
 
 	for (int i = 0; i < viewer_count; i++) {
 		if (!drop && viewers[i].behind >= WINDOW)
 			return true;
-		anybody |= viewers[i].peer != 0;
+		present += viewers[i].peer != 0;
 	}
-	return !anybody;
+	return present < wanted;
 }
 
-static void send_frame(slabd_cache *cache, uint64_t number)
+/* Returns false at the end of the input. */
+static bool send_frame(slabd_cache *cache, uint64_t number)
 {
 	slabd_peer readers[VIEWERS_MAX];
 	struct slabd_object object;
-	struct frame *frame;
-	size_t count = 0;
+	struct announcement announcement = { number };
+	size_t count = 0, length;
 
 	check(slabd_acquire_wait(cache, -1, &object));
-	frame = object.data;
-	frame->number = number;
-	memset(frame->pixels, (unsigned char)number, sizeof(frame->pixels));
+	length = fread(object.data, 1, object.size, stdin);
+	if (ferror(stdin))
+		err(1, "cannot read");
+	if (!length)
+		return false;
+	announcement.handle = object.handle;
 
 	for (int i = 0; i < viewer_count; i++)
 		if (has_room(&viewers[i]))
 			readers[count++] = viewers[i].peer;
-	check(slabd_share(cache, object.handle, sizeof(*frame), readers, count));
+	check(slabd_share(cache, object.handle, length, readers, count));
 
 	/* A send fails only if the viewer has gone, which attend() will notice. */
 	for (int i = 0; i < viewer_count; i++)
-		if (has_room(&viewers[i]) && send(viewers[i].socket, &object.handle,
-						  sizeof(object.handle), MSG_NOSIGNAL) > 0)
+		if (has_room(&viewers[i]) &&
+		    send(viewers[i].socket, &announcement, sizeof(announcement), MSG_NOSIGNAL) > 0)
 			viewers[i].behind++;
+	return true;
 }
 
 int main(int argc, char **argv)
@@ -107,20 +115,21 @@ int main(int argc, char **argv)
 	const bool drop = argc > 1 && strcmp(argv[1], "--drop") == 0;
 	const struct slabd_cache_options options = {
 		.struct_size = sizeof(options),
-		.object_size = sizeof(struct frame),
+		.object_size = argc >= 3 + drop ? strtoull(argv[2 + drop], NULL, 10) : 0,
 		.limit = VIEWERS_MAX * WINDOW + 1,
 		.max_readers = VIEWERS_MAX,
 		.offer_timeout_ms = SLABD_NEVER,
 	};
 	int listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 	struct sockaddr_un address;
-	const uint64_t frames = argc == 3 + drop ? strtoull(argv[2 + drop], NULL, 10) : 0;
+	const long wanted = argc > 3 + drop ? strtol(argv[3 + drop], NULL, 10) : 1;
+	uint64_t number = 0;
 	struct stat status;
 	slabd_cache *cache;
 	slabd *daemon;
 
-	if (!frames)
-		errx(2, "usage: broadcast [--drop] SOCKET FRAMES");
+	if (!options.object_size || wanted > VIEWERS_MAX)
+		errx(2, "usage: broadcast [--drop] SOCKET FRAME_SIZE [VIEWERS]");
 	check(slabd_connect(NULL, &daemon));
 	check(slabd_cache_create(daemon, FRAME_CACHE, &options, &cache));
 	address = address_of(argv[1 + drop]);
@@ -131,11 +140,12 @@ int main(int argc, char **argv)
 	    listen(listener, VIEWERS_MAX) < 0)
 		err(1, "cannot listen on %s", address.sun_path);
 
-	for (uint64_t number = 0; number < frames; number++) {
-		while (attend(listener, must_wait(drop) ? -1 : FRAME_INTERVAL_MS))
+	setvbuf(stdin, NULL, _IONBF, 0);
+	do {
+		while (attend(listener,
+			      must_wait(drop, number ? 0 : wanted) ? -1 : FRAME_INTERVAL_MS))
 			;
-		send_frame(cache, number);
-	}
+	} while (send_frame(cache, number++));
 
 	/* Viewers still read what was sent. Closing over unread answers would cut them short. */
 	unlink(address.sun_path);

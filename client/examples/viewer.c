@@ -1,23 +1,15 @@
-/* viewer SOCKET [MILLISECONDS]: reads broadcast.c's frames, dwelling so long on each. */
+/* viewer SOCKET [MILLISECONDS]: prints the MD5 of each of broadcast.c's frames, after a pause. */
 #include <inttypes.h>
+#include <md5.h>
 #include <unistd.h>
 
 #include "frame.h"
-
-static void look_at(const struct frame *frame)
-{
-	for (size_t i = 0; i < sizeof(frame->pixels); i++)
-		if (frame->pixels[i] != (unsigned char)frame->number)
-			errx(1, "frame %" PRIu64 " changed while it was borrowed", frame->number);
-	printf("%" PRIu64 "\n", frame->number);
-	fflush(stdout);
-}
 
 int main(int argc, char **argv)
 {
 	int producer = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 	struct sockaddr_un address;
-	slabd_handle handle;
+	struct announcement frame;
 	slabd_cache *cache;
 	slabd_peer self;
 	slabd *daemon;
@@ -32,13 +24,15 @@ int main(int argc, char **argv)
 	check(slabd_cache_peer(cache, &self));
 	send(producer, &self, sizeof(self), MSG_NOSIGNAL);
 
-	while (recv(producer, &handle, sizeof(handle), 0) == sizeof(handle)) {
+	while (recv(producer, &frame, sizeof(frame), 0) == sizeof(frame)) {
+		char digest[MD5_DIGEST_STRING_LENGTH];
 		struct slabd_object object;
 
-		check(slabd_borrow(cache, handle, &object));
+		check(slabd_borrow(cache, frame.handle, &object));
 		if (argc == 3)
 			usleep(1000 * strtoul(argv[2], NULL, 10));
-		look_at(object.data);
+		printf("%" PRIu64 " %s\n", frame.number, MD5Data(object.data, object.size, digest));
+		fflush(stdout);
 		check(slabd_release(cache, object.handle));
 		send(producer, "", 1, MSG_NOSIGNAL);
 	}

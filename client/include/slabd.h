@@ -100,6 +100,8 @@ int slabd_cache_get_stats(slabd_cache *cache, struct slabd_cache_stats *ret);
 /* The addresses at which this attachment's objects can lie. */
 int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size);
 int slabd_cache_peer(slabd_cache *cache, slabd_peer *ret);
+/* Tells this cache from any other that has had its name. */
+uint64_t slabd_cache_id(slabd_cache *cache);
 
 /*
  * For real-time use: maps the reserve's pages now. Within the reserve, up to 64 threads then see no
@@ -146,7 +148,7 @@ int slabd_call(slabd *daemon, const char *method, const char *parameters, char *
 /*
  * The same for a method that streams, such as "io.slabd.Monitor"; it is called again after a
  * restart of the daemon. Goes on until `each` returns other than 0, and returns that if it is
- * negative.
+ * negative; or until a signal, with -EINTR.
  */
 int slabd_subscribe(slabd *daemon, const char *method, const char *parameters,
 		    int (*each)(const char *reply, void *context), void *context);

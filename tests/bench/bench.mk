@@ -35,13 +35,14 @@ $(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/libslabd.so
 	$(LINK) $< $(USE_SHARED) -o $@
 
 .PHONY: bench bench-programs bench-peers
-bench-programs: all $(BENCHMARKS) $(addprefix $(BUILD)/peers/,$(PEERS))
+bench-programs: all $(PYTHON_SITE)/slabd $(BENCHMARKS) $(addprefix $(BUILD)/peers/,$(PEERS))
 
 bench-peers:
 	@tests/support/need-packages $(PEER_PACKAGES)
 
 bench:
-	@tests/support/need-packages $(BUILD_PACKAGES) python3
+	@tests/support/need-packages $(BUILD_PACKAGES) $(PYTHON_PACKAGES)
 	+@$(SUBMAKE) bench-programs
-	@python3 tests/bench/compare.py $(BUILD) $(BENCH_FLAGS)
+	@$(PYTHON) tests/bench/compare.py $(BUILD) $(BENCH_FLAGS)
 	@for program in $(BENCHMARKS); do $(BUILD)/slabd -- $$program $(BENCH_FLAGS) || exit; done
+	@PYTHONPATH=$(PYTHON_SITE) $(BUILD)/slabd -- $(PYTHON) tests/bench/arrays.py $(BENCH_FLAGS)

@@ -17,16 +17,7 @@ static void the_readmes_program_builds_against_an_installation(void **state)
 		skip();
 	shell(0,
 	      "MAKEFLAGS= make -s install BUILD=$BUILD DESTDIR=$TEST_DIRECTORY/root PREFIX=/opt/s && "
-	      "sed -n '/^```c/,/^```$/{/^```/d;p}' README.md >$TEST_DIRECTORY/main.c");
-	assert_string_equal(
-		shell(0,
-		      "set -e; cd $TEST_DIRECTORY; root=$PWD/root; "
-		      "export PKG_CONFIG_PATH=$root/opt/s/lib/pkgconfig PKG_CONFIG_SYSROOT_DIR=$root; "
-		      "cc -std=c99 -pedantic -Wall -Werror main.c $(pkg-config --cflags --libs slabd) -o shared; "
-		      "cc -static main.c $(pkg-config --static --cflags --libs slabd) -o static; "
-		      "echo '#include <slabd.h>' | c++ -xc++ -pedantic -Wall -Werror -fsyntax-only $(pkg-config --cflags slabd) -; "
-		      "LD_LIBRARY_PATH=$root/opt/s/lib ./shared; $root/opt/s/bin/slabd -- ./static"),
-		"hello\nhello\n");
+	      "tests/support/use-installation $TEST_DIRECTORY/root /opt/s");
 }
 
 static void the_system_unit_is_valid_and_hardened(void **state)

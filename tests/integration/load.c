@@ -36,6 +36,23 @@ static void a_thousand_clients_share_one_cache(void **state)
 	assert_gives_out(cache, MANY - count / 2);
 }
 
+static void an_idle_daemon_is_small_and_does_not_wake(void **state)
+{
+	/* A few probes follow an attachment, so wait for a whole second without any. */
+	const char *quiet =
+		"switches() { cat /proc/%d/task/*/status | grep ctxt; }; "
+		"for _ in {1..15}; do before=$(switches); sleep 1.2; [ \"$(switches)\" = \"$before\" ] && exit; done; exit 1";
+
+	if (SANITIZED)
+		skip();
+	acquire(CREATE("c", .object_size = 256));
+	shell(0, quiet, fixture.daemon);
+	assert_in_range(
+		strtol(shell(0, "awk '/VmRSS/ { print $2 }' /proc/%d/status", fixture.daemon), NULL,
+		       10),
+		1, 6 * 1024);
+}
+
 static void a_thousand_caches_are_listed_and_reaped(void **state)
 {
 	for (int i = 0; i < MANY; i++) {
@@ -61,6 +78,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_thousand_clients_share_one_cache),
+		TEST(an_idle_daemon_is_small_and_does_not_wake),
 		TICKING_TEST(a_thousand_caches_are_listed_and_reaped, "200ms"),
 	};
 

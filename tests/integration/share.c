@@ -157,14 +157,14 @@ static void unread_shares_expire_but_borrows_and_publications_do_not(void **stat
 	assert_int_equal(count_of("c", "active_objects"), 1);
 }
 
-#define BROADCAST                                                                                                                    \
-	"cd $TEST_DIRECTORY; broadcast %s feed 100 & producer=$!; until [ -S feed ] && viewer feed 20 >slow; do sleep 0.01; done & " \
-	"slow=$!; until [ -s slow ]; do sleep 0.01; done; viewer feed 1 >doomed & doomed=$!; "                                       \
+#define BROADCAST                                                                                                                                                \
+	"cd $TEST_DIRECTORY; head -c 100000 /dev/zero | broadcast %s feed 1000 & producer=$!; until [ -S feed ] && viewer feed 20 >slow; do sleep 0.01; done & " \
+	"slow=$!; until [ -s slow ]; do sleep 0.01; done; viewer feed 1 >doomed & doomed=$!; "                                                                   \
 	"until [ -s doomed ]; do sleep 0.01; done; kill -%s $doomed; wait $producer && wait $slow && "
 
 static void the_broadcast_example_waits_for_the_slow_and_forgets_the_dead(void **state)
 {
-	shell(0, BROADCAST "seq 0 99 | cmp - slow", "", "KILL");
+	shell(0, BROADCAST "cut -d ' ' -f 1 slow | cmp - <(seq 0 99)", "", "KILL");
 	EVENTUALLY(count_of("broadcast", "active_objects") == 0);
 }
 

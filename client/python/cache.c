@@ -1,0 +1,144 @@
+#include "native.h"
+
+struct cache {
+	PyObject base;
+	slabd_cache *cache;
+};
+
+slabd_cache *cache_of(PyObject *self)
+{
+	return ((struct cache *)self)->cache;
+}
+
+PyObject *cache_new(slabd_cache *cache)
+{
+	PyObject *self = PyType_GenericAlloc(cache_type, 0);
+
+	if (self)
+		((struct cache *)self)->cache = cache;
+	else
+		slabd_cache_close(cache);
+	return self;
+}
+
+static void cache_free(PyObject *self)
+{
+	slabd_cache_close(cache_of(self));
+	instance_free(self);
+}
+
+static PyObject *object_or_error(PyObject *self, int result, const struct slabd_object *object,
+				 bool borrowed)
+{
+	return result < 0 ? raise_error(result) : object_new(self, object, borrowed);
+}
+
+static PyObject *cache_acquire(PyObject *self, PyObject *unused)
+{
+	struct slabd_object object;
+
+	return object_or_error(self, WITHOUT_GIL(slabd_acquire(cache_of(self), &object)), &object,
+			       false);
+}
+
+static PyObject *cache_try_acquire(PyObject *self, PyObject *unused)
+{
+	struct slabd_object object;
+
+	return object_or_error(self, WITHOUT_GIL(slabd_try_acquire(cache_of(self), &object)),
+			       &object, false);
+}
+
+static PyObject *cache_acquire_wait(PyObject *self, PyObject *arguments)
+{
+	struct slabd_object object;
+	int timeout_ms;
+
+	if (!PyArg_ParseTuple(arguments, "i", &timeout_ms))
+		return NULL;
+	return object_or_error(self,
+			       WITHOUT_GIL(slabd_acquire_wait(cache_of(self), timeout_ms, &object)),
+			       &object, false);
+}
+
+static PyObject *take(PyObject *self, PyObject *number, bool borrow)
+{
+	struct slabd_object object;
+	slabd_handle handle;
+
+	if (!to_uint64(number, &handle))
+		return NULL;
+	return object_or_error(
+		self, (borrow ? slabd_borrow : slabd_claim)(cache_of(self), handle, &object),
+		&object, borrow);
+}
+
+static PyObject *cache_claim(PyObject *self, PyObject *number)
+{
+	return take(self, number, false);
+}
+
+static PyObject *cache_borrow(PyObject *self, PyObject *number)
+{
+	return take(self, number, true);
+}
+
+static PyObject *cache_revoke(PyObject *self, PyObject *number)
+{
+	slabd_handle handle;
+
+	return to_uint64(number, &handle) ? none_or_error(slabd_revoke(cache_of(self), handle))
+					  : NULL;
+}
+
+static PyObject *cache_peer(PyObject *self, PyObject *unused)
+{
+	slabd_peer peer;
+	int r = slabd_cache_peer(cache_of(self), &peer);
+
+	return r < 0 ? raise_error(r) : PyLong_FromUnsignedLongLong(peer);
+}
+
+static PyObject *cache_id(PyObject *self, PyObject *unused)
+{
+	return PyLong_FromUnsignedLongLong(slabd_cache_id(cache_of(self)));
+}
+
+static PyObject *cache_range(PyObject *self, PyObject *unused)
+{
+	void *start;
+	size_t size;
+	int r = slabd_cache_range(cache_of(self), &start, &size);
+
+	return r < 0 ? raise_error(r)
+		     : Py_BuildValue("Nn", PyLong_FromVoidPtr(start), (Py_ssize_t)size);
+}
+
+static PyObject *cache_prefault(PyObject *self, PyObject *unused)
+{
+	return none_or_error(WITHOUT_GIL(slabd_cache_prefault(cache_of(self))));
+}
+
+static PyObject *cache_verify(PyObject *self, PyObject *unused)
+{
+	return none_or_error(WITHOUT_GIL(slabd_cache_verify(cache_of(self))));
+}
+
+static PyMethodDef methods[] = {
+	{ "acquire", cache_acquire, METH_NOARGS },
+	{ "try_acquire", cache_try_acquire, METH_NOARGS },
+	{ "acquire_wait", cache_acquire_wait, METH_VARARGS },
+	{ "claim", cache_claim, METH_O },
+	{ "borrow", cache_borrow, METH_O },
+	{ "revoke", cache_revoke, METH_O },
+	{ "peer", cache_peer, METH_NOARGS },
+	{ "id", cache_id, METH_NOARGS },
+	{ "range", cache_range, METH_NOARGS },
+	{ "prefault", cache_prefault, METH_NOARGS },
+	{ "verify", cache_verify, METH_NOARGS },
+	{ 0 },
+};
+
+static PyType_Slot slots[] = { { Py_tp_dealloc, cache_free }, { Py_tp_methods, methods }, { 0 } };
+
+PyType_Spec cache_spec = { "slabd._native.Cache", sizeof(struct cache), 0, TYPE_FLAGS, slots };
