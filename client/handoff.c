@@ -5,6 +5,20 @@
 #include "proto/error.h"
 #include "proto/ticket.h"
 
+#define PREFETCH_DISTANCE 3
+
+/* A sender's objects were last in the taker's CPU, and each hand-off waits for the write to one. */
+static void prefetch_coming_object(slabd_cache *cache)
+{
+	const struct magazine *magazine = magazine_of(cache);
+
+	if (magazine->count >= PREFETCH_DISTANCE)
+		prefetch_for_write(
+			cache->objects +
+			object_offset(&cache->view.geometry,
+				      magazine->objects[magazine->count - PREFETCH_DISTANCE]));
+}
+
 /* The word's transition, which follows, is what makes the length visible to the taker. */
 static int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t length)
 {
@@ -19,8 +33,11 @@ static int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t lengt
 			    length, cache->view.geometry.object_size, cache->name);
 	if (unlikely(cache->debugged) && debug_check_red_zone(cache, handle) < 0)
 		return -EUCLEAN;
-	atomic_store_explicit(&cache->view.lengths[handle_index(handle)], length,
-			      memory_order_relaxed);
+	/* It seldom changes, and left unwritten its cache line stays with both sender and taker. */
+	if (word_peek(&cache->view.lengths[handle_index(handle)]) != length)
+		atomic_store_explicit(&cache->view.lengths[handle_index(handle)], length,
+				      memory_order_relaxed);
+	prefetch_coming_object(cache);
 	return 0;
 }
 

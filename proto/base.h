@@ -57,6 +57,16 @@ static inline int64_t now_ms(void)
 	return now_us() / 1000;
 }
 
+static inline void prefetch_for_write(const char *address)
+{
+#ifdef __x86_64__
+	/* For the baseline CPU, the builtin would fetch the line only for reading. */
+	__asm__("prefetchw %0" : : "m"(*address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 static inline void close_fd(int *fd)
 {
 	if (*fd >= 0)

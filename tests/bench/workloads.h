@@ -130,13 +130,14 @@ static void run(int worker, struct item *items, size_t count)
 		churn(items, count);
 }
 
+/* As it was at the start, before a worker or a peer narrowed it. */
+static cpu_set_t allowed;
+
 static void pin(int worker)
 {
-	cpu_set_t allowed;
 	cpu_set_t chosen;
 
 	CPU_ZERO(&chosen);
-	CHECK(sched_getaffinity(getppid(), sizeof(allowed), &allowed) == 0);
 	worker %= CPU_COUNT(&allowed);
 	for (int cpu = 0; worker >= 0; cpu++)
 		if (CPU_ISSET(cpu, &allowed) && worker-- == 0)
@@ -208,6 +209,7 @@ int main(int argc, char **argv)
 	choose_workload(argc, argv);
 	shared = (struct shared *)mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 				       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	CHECK(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
 	peer_create();
 	for (int worker = 1; worker < workload.workers; worker++) {
 		if (workload.threads)
