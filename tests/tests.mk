@@ -48,8 +48,8 @@ lint:
 	@! grep -rnE '#include "client/[a-z]*\.h' client/cli
 	@! grep -rnE '#include "(client|proto)/' client/examples client/python
 	flake8
-	MYPYPATH=client/python mypy --strict --ignore-missing-imports --cache-dir=build/mypy client/python/slabd \
-		client/python/setup.py client/examples/viewer.py
+	MYPYPATH=client/python mypy --strict --no-warn-unused-ignores --ignore-missing-imports \
+		--cache-dir=build/mypy client/python/slabd client/python/setup.py client/examples/viewer.py
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SCRIPTS) client/cli/completion.bash
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \

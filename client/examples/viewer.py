@@ -17,7 +17,8 @@ def main(path: str) -> None:
     while announcement := producer.recv(16):
         number, handle = struct.unpack("QQ", announcement)
         with cache.borrow(handle) as frame:
-            print(number, hashlib.md5(frame).hexdigest(), flush=True)
+            digest = hashlib.md5(frame)  # type: ignore[arg-type]  # buffers are typed from 3.12
+        print(number, digest.hexdigest(), flush=True)
         with contextlib.suppress(BrokenPipeError):  # the producer has sent its last
             producer.send(b"\0")
 

@@ -175,7 +175,8 @@ static struct child start(int number, uint64_t *seed)
 
 static void a_storm_of_kills_loses_and_shares_nothing(void **state)
 {
-	const long kills = getenv("KILLS") ? strtol(getenv("KILLS"), NULL, 10) : DEFAULT_KILLS;
+	const char *asked = getenv("KILLS");
+	const long kills = asked ? strtol(asked, NULL, 10) : DEFAULT_KILLS;
 	struct child children[PROCESSES];
 	uint64_t seed = test_seed();
 

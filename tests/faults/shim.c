@@ -93,7 +93,8 @@ int clock_gettime(long clock, long time)
 {
 	static int (*real)(long, long);
 
-	real = real ?: dlsym(RTLD_NEXT, "clock_gettime");
+	if (!real)
+		real = dlsym(RTLD_NEXT, "clock_gettime");
 	if (faults->fatal)
 		fails(0);
 	return real(clock, time);
@@ -112,6 +113,7 @@ static __attribute__((constructor)) void map_controls(void)
 
 	if (!path)
 		return;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.API): this is the wrapper above */
 	fd = open((long)path, READ_WRITE_FILE, 0, 0, 0, 0);
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	faults = (void *)mmap(0, sizeof(*faults), READ_WRITE_PAGES, SHARED, fd, 0);
