@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "client/fork.h"
@@ -139,6 +140,19 @@ static void let_everything_go(slabd_cache *cache)
 	for (uint32_t slab = 0, end = view_slab_end(view); slab < end; slab++)
 		if (atomic_load(&view->present[slab]))
 			slab_sweep(view, slab, judge_own, cache, &(struct tally){ 0 });
+}
+
+/* Leaves it just as a fork leaves the child's copy. */
+void slabd_cache_detach(slabd_cache *cache)
+{
+	if (!lifeline_of(cache)->attached)
+		return;
+	let_everything_go(cache);
+	fork_block();
+	mapping_inherit(&cache->mapping);
+	memset(lifeline_of(cache), 0, sizeof(struct lifeline));
+	magazines_forget_all(cache);
+	fork_unblock();
 }
 
 void slabd_cache_close(slabd_cache *cache)

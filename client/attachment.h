@@ -126,6 +126,7 @@ bool magazine_refill(slabd_cache *cache, struct magazine *magazine);
 /* Turns all but the newest `keep` into hints for everybody. */
 void magazine_flush(slabd_cache *cache, struct magazine *magazine, uint32_t keep);
 void magazines_flush_all(slabd_cache *cache);
+void magazines_forget_all(slabd_cache *cache);
 
 /* search.c */
 enum patience {

@@ -111,9 +111,20 @@ void magazine_flush(slabd_cache *cache, struct magazine *magazine, uint32_t keep
 	magazine->count = keep;
 }
 
+static struct magazine *all_magazines(slabd_cache *cache)
+{
+	return (struct magazine *)((char *)cache + FIRST_MAGAZINE_OFFSET);
+}
+
+void magazines_forget_all(slabd_cache *cache)
+{
+	for (size_t i = 0; i < numbers_used; i++)
+		memset(&all_magazines(cache)[i], 0, offsetof(struct magazine, objects));
+}
+
 void magazines_flush_all(slabd_cache *cache)
 {
-	struct magazine *magazines = (struct magazine *)((char *)cache + FIRST_MAGAZINE_OFFSET);
+	struct magazine *magazines = all_magazines(cache);
 
 	for (size_t i = 0; i < numbers_used; i++)
 		if (magazines[i].count && magazines[i].tick == cache_tick(cache))

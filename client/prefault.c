@@ -31,6 +31,8 @@ int slabd_cache_prefault(slabd_cache *cache)
 
 	if (r < 0)
 		return r;
+	if (atomic_load(&cache->view.header->destroyed))
+		return fail_destroyed(cache->name);
 	if (!slabs)
 		return fail(EINVAL, "cache \"%s\" has no reserve, and any other page may be reaped",
 			    cache->name);

@@ -88,6 +88,8 @@ int slabd_cache_create(slabd *daemon, const char *name, const struct slabd_cache
 int slabd_cache_open(slabd *daemon, const char *name, slabd_cache **ret);
 /* Releases all that this attachment holds. The cache lives on. */
 void slabd_cache_close(slabd_cache *cache);
+/* The same, but its pointers stay harmless until it is closed: for a language with a collector. */
+void slabd_cache_detach(slabd_cache *cache);
 /* -EBUSY while objects are in use. */
 int slabd_cache_destroy(slabd *daemon, const char *name);
 /* Gives back every wholly free slab above the reserve. NULL means every cache that you may use. */

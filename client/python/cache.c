@@ -3,6 +3,7 @@
 struct cache {
 	PyObject base;
 	slabd_cache *cache;
+	PyObject *mapping;
 };
 
 slabd_cache *cache_of(PyObject *self)
@@ -10,20 +11,36 @@ slabd_cache *cache_of(PyObject *self)
 	return ((struct cache *)self)->cache;
 }
 
+PyObject *cache_mapping(PyObject *self)
+{
+	return ((struct cache *)self)->mapping;
+}
+
+static void mapping_free(PyObject *capsule)
+{
+	slabd_cache_close(PyCapsule_GetPointer(capsule, NULL));
+}
+
 PyObject *cache_new(slabd_cache *cache)
 {
-	PyObject *self = PyType_GenericAlloc(cache_type, 0);
+	PyObject *mapping = PyCapsule_New(cache, NULL, mapping_free);
+	struct cache *self = mapping ? (struct cache *)PyType_GenericAlloc(cache_type, 0) : NULL;
 
-	if (self)
-		((struct cache *)self)->cache = cache;
-	else
+	if (self) {
+		self->cache = cache;
+		self->mapping = mapping;
+	} else if (mapping) {
+		Py_DECREF(mapping);
+	} else {
 		slabd_cache_close(cache);
-	return self;
+	}
+	return (PyObject *)self;
 }
 
 static void cache_free(PyObject *self)
 {
-	slabd_cache_close(cache_of(self));
+	slabd_cache_detach(cache_of(self));
+	Py_DECREF(cache_mapping(self));
 	instance_free(self);
 }
 
@@ -69,7 +86,8 @@ static PyObject *take(PyObject *self, PyObject *number, bool borrow)
 	if (!to_uint64(number, &handle))
 		return NULL;
 	return object_or_error(
-		self, (borrow ? slabd_borrow : slabd_claim)(cache_of(self), handle, &object),
+		self,
+		WITHOUT_GIL((borrow ? slabd_borrow : slabd_claim)(cache_of(self), handle, &object)),
 		&object, borrow);
 }
 
@@ -87,14 +105,15 @@ static PyObject *cache_revoke(PyObject *self, PyObject *number)
 {
 	slabd_handle handle;
 
-	return to_uint64(number, &handle) ? none_or_error(slabd_revoke(cache_of(self), handle))
-					  : NULL;
+	return to_uint64(number, &handle)
+		       ? none_or_error(WITHOUT_GIL(slabd_revoke(cache_of(self), handle)))
+		       : NULL;
 }
 
 static PyObject *cache_peer(PyObject *self, PyObject *unused)
 {
 	slabd_peer peer;
-	int r = slabd_cache_peer(cache_of(self), &peer);
+	int r = WITHOUT_GIL(slabd_cache_peer(cache_of(self), &peer));
 
 	return r < 0 ? raise_error(r) : PyLong_FromUnsignedLongLong(peer);
 }
@@ -108,7 +127,7 @@ static PyObject *cache_range(PyObject *self, PyObject *unused)
 {
 	void *start;
 	size_t size;
-	int r = slabd_cache_range(cache_of(self), &start, &size);
+	int r = WITHOUT_GIL(slabd_cache_range(cache_of(self), &start, &size));
 
 	return r < 0 ? raise_error(r)
 		     : Py_BuildValue("Nn", PyLong_FromVoidPtr(start), (Py_ssize_t)size);

@@ -1,6 +1,7 @@
 /*
- * slabd._native. A connection or cache here has no close(): it ends with its last reference, and an
- * object keeps its cache. So nothing that Python does can unmap memory that something points into.
+ * slabd._native. A connection or cache here has no close(): it ends with its last reference. An
+ * object keeps its cache attached while it is ours, and mapped for as long as it exists. So nothing
+ * that Python does can unmap memory that something points into.
  */
 #pragma once
 
@@ -42,6 +43,8 @@ PyObject *connection_new(PyObject *module, PyObject *arguments);
 /* cache.c. Takes the cache, even if it fails. */
 PyObject *cache_new(slabd_cache *cache);
 slabd_cache *cache_of(PyObject *self);
+/* What keeps the cache's addresses mapped. */
+PyObject *cache_mapping(PyObject *self);
 
 /* object.c. Takes the object, even if it fails. */
 PyObject *object_new(PyObject *cache, const struct slabd_object *object, bool borrowed);

@@ -8,7 +8,8 @@
 struct object {
 	PyObject base;
 	/* Kept to the end: numpy.ndarray(buffer=...) keeps us, but gives its view straight back. */
-	PyObject *cache;
+	PyObject *mapping;
+	PyObject *cache; /* until it is GONE */
 	PyObject *weak_references;
 	struct slabd_object object;
 	Py_ssize_t views;
@@ -30,19 +31,27 @@ PyObject *object_new(PyObject *cache, const struct slabd_object *object, bool bo
 		return NULL;
 	}
 	self->cache = Py_NewRef(cache);
+	self->mapping = Py_NewRef(cache_mapping(cache));
 	self->object = *object;
 	self->fork_depth = fork_depth;
 	self->borrowed = borrowed;
 	return (PyObject *)self;
 }
 
+static void mark_gone(struct object *self)
+{
+	self->state = GONE;
+	Py_CLEAR(self->cache);
+}
+
 /* A forked child's copy is its parent's object, and not the child's to release. */
 static int let_go(struct object *self)
 {
 	const bool ours = self->state != GONE && self->fork_depth == fork_depth;
+	const int r = ours ? slabd_release(cache_of(self->cache), self->object.handle) : 0;
 
-	self->state = GONE;
-	return ours ? slabd_release(cache_of(self->cache), self->object.handle) : 0;
+	mark_gone(self);
+	return r;
 }
 
 static void object_free(struct object *self)
@@ -50,7 +59,7 @@ static void object_free(struct object *self)
 	if (self->weak_references)
 		PyObject_ClearWeakRefs((PyObject *)self);
 	let_go(self);
-	Py_DECREF(self->cache);
+	Py_DECREF(self->mapping);
 	instance_free((PyObject *)self);
 }
 
@@ -111,6 +120,10 @@ static PyObject *object_exit(struct object *self, PyObject *arguments)
 static bool prepare_to_send(const struct object *self, PyObject *length, uint64_t *ret)
 {
 	*ret = self->object.size;
+	if (self->fork_depth != fork_depth) {
+		PyErr_SetString(PyExc_ValueError, "the object belongs to the parent process");
+		return false;
+	}
 	return (length == Py_None || to_uint64(length, ret)) && check_ours(self) &&
 	       check_no_views(self);
 }
@@ -119,7 +132,7 @@ static PyObject *sent(struct object *self, int result)
 {
 	if (result < 0)
 		return raise_error(result);
-	self->state = GONE;
+	mark_gone(self);
 	return PyLong_FromUnsignedLongLong(self->object.handle);
 }
 
@@ -173,7 +186,7 @@ static PyObject *object_share(struct object *self, PyObject *arguments, PyObject
 			readers.count);
 	if (r < 0)
 		return raise_error(r);
-	self->state = GONE;
+	mark_gone(self);
 	return PyLong_FromLong(r);
 }
 

@@ -2,7 +2,7 @@ slabd_cache_create(3)
 
 # NAME
 
-slabd\_cache\_create, slabd\_cache\_open, slabd\_cache\_close, slabd\_cache\_destroy, slabd\_cache\_shrink - make, attach to and remove caches
+slabd\_cache\_create, slabd\_cache\_open, slabd\_cache\_close, slabd\_cache\_detach, slabd\_cache\_destroy, slabd\_cache\_shrink - make, attach to and remove caches
 
 # SYNOPSIS
 
@@ -14,6 +14,7 @@ int slabd_cache_create(slabd *daemon, const char *name, const struct
 int slabd_cache_open(slabd *daemon, const char *name, slabd_cache
         **ret);
 void slabd_cache_close(slabd_cache *cache);
+void slabd_cache_detach(slabd_cache *cache);
 int slabd_cache_destroy(slabd *daemon, const char *name);
 int slabd_cache_shrink(slabd *daemon, const char *name);
 ```
@@ -31,6 +32,9 @@ start of an object at every acquire.
 *slabd\_cache\_open*() attaches to a cache that exists. Each attachment owns the objects that
 it takes, and *slabd\_cache\_close*() lets go of them all. A cache outlives its attachments,
 until *slabd\_cache\_destroy*().
+
+*slabd\_cache\_detach*() ends the attachment as closing does, but leaves a private view at its
+addresses until it is closed. Like closing, it must not race with use.
 
 *slabd\_cache\_shrink*() gives back every wholly free slab above the reserve; with NULL, of
 every cache that the caller may use.

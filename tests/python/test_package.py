@@ -103,8 +103,19 @@ def test_errors_are_oserrors_with_the_librarys_sentence(cache):
     pickled = pickle.dumps(cache)
     slabd.connect().destroy("c")
     slabd.connect().create("c", object_size=1)
-    with pytest.raises(slabd.CacheGoneError):
-        pickle.loads(pickled)
+    unpickled = pickle.loads(pickled)
+    for use in unpickled.acquire, cache.prefault:
+        with pytest.raises(slabd.CacheGoneError):
+            use()
+
+
+def test_close_detaches_though_a_released_object_is_still_named(cache):
+    with slabd.connect().open("c") as reader, reader.acquire() as obj:
+        peer, careless = reader.peer, numpy.ndarray(8, numpy.uint8, buffer=obj)
+    assert cache.acquire().share([peer]) == 0
+    eventually(lambda: cache.info()["attachments"] == 1)
+    careless[:] = 9
+    assert [memoryview(free)[0] for free in cache.acquire_many(2)] == [0, 0]
 
 
 def test_misuse_raises_and_does_not_crash(cache):

@@ -112,6 +112,9 @@ class Cache:
 
     def _track(self, obj: Object) -> Object:
         self._objects.add(obj)
+        if self._attachment is None:  # by another thread, just now
+            obj.release()
+            self._open()
         return obj
 
     def acquire(self, timeout: float | None = 0) -> Object:
@@ -191,9 +194,26 @@ class Cache:
         return _reopen, (self._arguments, self.name, self._id)
 
 
+class _Unreachable(Cache):
+    """Fails when used. A Pool's worker that fails while unpickling loses its task without a word."""
+
+    def __init__(self, name: str, error: OSError) -> None:
+        self.name, self._error = name, error
+        self._objects = weakref.WeakSet()
+
+    def _open(self) -> _native.Cache:
+        raise self._error
+
+    def info(self) -> dict[str, Any]:
+        raise self._error
+
+
 def _reopen(arguments: tuple[str | None, float], name: str, cache_id: int) -> Cache:
-    connection = Connection(*arguments)
-    cache = connection.open(name)
-    if cache._id != cache_id:
-        connection.call("io.slabd.GetCache", name=name, id=f"{cache_id:016x}")  # raises
-    return cache
+    try:
+        connection = Connection(*arguments)
+        cache = connection.open(name)
+        if cache._id != cache_id:
+            connection.call("io.slabd.GetCache", name=name, id=f"{cache_id:016x}")  # raises
+        return cache
+    except OSError as error:
+        return _Unreachable(name, error)
