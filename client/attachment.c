@@ -149,7 +149,7 @@ void slabd_cache_detach(slabd_cache *cache)
 		return;
 	let_everything_go(cache);
 	fork_block();
-	mapping_inherit(&cache->mapping);
+	mapping_make_private(&cache->mapping);
 	memset(lifeline_of(cache), 0, sizeof(struct lifeline));
 	magazines_forget_all(cache);
 	fork_unblock();

@@ -1,6 +1,7 @@
 #include "client/mapping.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "proto/error.h"
 
@@ -76,10 +77,8 @@ int mapping_create(struct mapping *mapping, size_t size, int locked_fd, int plai
 	return 0;
 }
 
-void mapping_inherit(struct mapping *mapping)
+void mapping_make_private(struct mapping *mapping)
 {
-	if (!mapping->spare || !mapping->shared)
-		return;
 	if (mremap(mapping->spare, mapping->size, mapping->size, MREMAP_MAYMOVE | MREMAP_FIXED,
 		   mapping->shared) == MAP_FAILED) {
 		mapping->shared = NULL;
@@ -90,6 +89,20 @@ void mapping_inherit(struct mapping *mapping)
 	/* Strict overcommit refuses so much private memory, and then reading is all there is. */
 	if (mprotect(mapping->spare, mapping->size, PROT_READ | PROT_WRITE) < 0)
 		mprotect(mapping->spare, mapping->size, PROT_READ);
+}
+
+/* An earlier fork handler may have put something in the hole, such as a thread's stack. */
+void mapping_inherit(struct mapping *mapping)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+
+	if (!mapping->shared)
+		return;
+	if (syscall(SYS_mmap, mapping->shared, mapping->size, PROT_NONE, flags, -1, 0L) ==
+	    (long)mapping->shared)
+		mapping_make_private(mapping);
+	else
+		mapping->shared = NULL;
 }
 
 void mapping_destroy(struct mapping *mapping)

@@ -6,6 +6,8 @@
 /* Zeroed private memory. NULL and errno on failure. */
 void *map_private(size_t size);
 int mapping_create(struct mapping *mapping, size_t size, int locked_fd, int plain_fd);
-/* In a forked child, puts the private view where the parent's objects were. */
+/* Puts the private view in place of the shared one. */
+void mapping_make_private(struct mapping *mapping);
+/* The same in a forked child, if the place is still empty. */
 void mapping_inherit(struct mapping *mapping);
 void mapping_destroy(struct mapping *mapping);

@@ -1,5 +1,6 @@
 /* Crash-safe and stall-safe: whose objects are reclaimed, and whose are not. */
 #include <poll.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -158,6 +159,42 @@ static void a_child_reads_its_parents_objects_and_gets_its_own(void **state)
 	OK(slabd_release(cache, parents_object.handle));
 }
 
+static char *squatted;
+
+static void squat(void)
+{
+	if (squatted && mmap(squatted, 1, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == squatted)
+		*squatted = 42;
+}
+
+/* Early, so that it runs before the library's handler. */
+static __attribute__((constructor)) void install_squatter(void)
+{
+	pthread_atfork(NULL, NULL, squat);
+}
+
+static void expect_the_squatter_unharmed(void *cache)
+{
+	take_and_mark(cache);
+	slabd_cache_close(cache);
+	REQUIRE(*squatted == 42);
+}
+
+static void what_another_fork_handler_maps_in_the_childs_hole_is_left_alone(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64);
+	struct child child;
+
+	/* A sanitizer's own handler may have been there first. */
+	if (SANITIZED)
+		skip();
+	squatted = acquire(cache).data;
+	child = spawn(expect_the_squatter_unharmed, cache);
+	squatted = NULL;
+	child_join(child);
+}
+
 static void expect_the_cache_gone(void *cache)
 {
 	REQUIRE(slabd_acquire(cache, &(struct slabd_object){ 0 }) == -EIDRM);
@@ -253,6 +290,7 @@ int main(void)
 		TEST(death_or_exec_ends_ownership_though_a_forked_child_lives),
 		TEST(closing_every_descriptor_loses_nothing),
 		TEST(a_child_reads_its_parents_objects_and_gets_its_own),
+		TEST(what_another_fork_handler_maps_in_the_childs_hole_is_left_alone),
 		TEST(a_child_does_not_attach_to_a_namesake),
 		TEST(clients_go_on_while_the_daemon_is_away),
 		TEST(an_unprivileged_client_under_mlockall_populates_only_what_it_uses),
