@@ -150,6 +150,10 @@ static void a_child_reads_its_parents_objects_and_gets_its_own(void **state)
 	slabd_cache *cache = CREATE("c", .object_size = 64);
 	struct child child;
 
+#ifdef __SANITIZE_THREAD__
+	/* Its fork handler runs first, and puts a stack where the view would go. */
+	skip();
+#endif
 	parents_object = take_and_mark(cache);
 	child = spawn(use_inherited_cache, cache);
 	assert_int_not_equal(hear(child), peer_of(cache));
