@@ -11,6 +11,8 @@
 /* Without the last, a client could add the seal that forbids punching. */
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 #define COPY_SIZE (64 * KIB)
+/* No cache gets these highest numbers, or nobody could connect to use or destroy one. */
+#define DESCRIPTORS_FOR_CLIENTS 16
 
 struct fd_path {
 	char text[32];
@@ -38,6 +40,11 @@ static int create_file(const char *kind, const char *name, uint64_t size, int *r
 	if (*ret < 0 || fchmod(*ret, 0600) < 0 || ftruncate(*ret, (off_t)size) < 0 ||
 	    fcntl(*ret, F_ADD_SEALS, SEALS) < 0)
 		return fail_system("cannot make the memory of cache \"%s\"", name);
+	if (*ret >= getdtablesize() - DESCRIPTORS_FOR_CLIENTS)
+		return fail(
+			EMFILE,
+			"the daemon has too few descriptors left for cache \"%s\"; destroy another, or raise LimitNOFILE=",
+			name);
 	return 0;
 }
 

@@ -184,27 +184,24 @@ static void a_descriptor_that_blocks_when_closed_does_not_block_the_daemon(void 
 	assert_bystander_is_served();
 }
 
-static void running_out_of_descriptors_is_an_error_to_whoever_asked(void **state)
+static void run_out_of_descriptors(const char *set_limit)
 {
 	slabd_cache *first, *cache;
-	int sockets[64];
+	int sockets[80];
 	char name[16];
 	int r = 0;
 
-	/* A sanitizer needs descriptors of its own. */
-	if (SANITIZED)
-		skip();
 	daemon_stop();
 	shell(0,
 	      "printf '[daemon]\\nuser-caches=99\\nuser-connections=99\\nuser-attachments=99' >$TEST_DIRECTORY/slabd.conf");
-	daemon_start("ulimit -n 48;", "");
+	daemon_start(set_limit, "");
 	first = CREATE("first", .object_size = 64 * KIB, .limit = 3);
 	for (int i = 0; r == 0; i++) {
 		snprintf(name, sizeof(name), "c%d", i);
 		r = slabd_cache_create(fixture.link, name, OPTIONS_OF(.object_size = 1), &cache);
 		slabd_cache_close(r ? NULL : cache);
 	}
-	FAILS(r, EMFILE, "Too many open files");
+	FAILS(r, EMFILE, "too few descriptors");
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)
 		sockets[i] = raw_connect();
 	assert_contains(shell(1, "slabctl --timeout 20s list"), "out of descriptors");
@@ -213,6 +210,16 @@ static void running_out_of_descriptors_is_an_error_to_whoever_asked(void **state
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)
 		close(sockets[i]);
 	EVENTUALLY(system("slabctl destroy c0 2>/dev/null") == 0);
+}
+
+static void running_out_of_descriptors_is_an_error_to_whoever_asked(void **state)
+{
+	/* A sanitizer needs descriptors of its own. */
+	if (SANITIZED)
+		skip();
+	/* A cache takes two, so under one of these the caches could take every last one. */
+	run_out_of_descriptors("ulimit -n 64;");
+	run_out_of_descriptors("ulimit -n 65;");
 }
 
 static void a_small_cgroup_limit_is_an_error_and_not_a_kill(void **state)
