@@ -1,7 +1,7 @@
 # A peer is built if the compiler can find its header or library, and otherwise reported as skipped.
 found = $(if $(filter /%,$(shell $(CC) -print-file-name=$(1))),$(2))
 PEERS = slabd glibc memfd socket $(call found,libjemalloc.so,jemalloc) $(call found,libmimalloc.so,mimalloc) \
-	$(call found,librte_mempool.so,dpdk) $(call found,libiceoryx_binding_c.so,iceoryx) \
+	$(call found,librte_mempool.so,dpdk dpdk+owner) $(call found,libiceoryx_binding_c.so,iceoryx) \
 	$(if $(wildcard /usr/include/boost/interprocess),boost boost-4096)
 PEER_PACKAGES := g++ pkg-config valgrind libjemalloc-dev libmimalloc-dev libdpdk-dev libboost-dev \
 	iceoryx libiceoryx-binding-c-dev
@@ -14,7 +14,7 @@ COMPILE_PEER = @mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) $(PEER_FLAGS) $<
 
 $(BUILD)/peers/slabd: PEER_LIBS = $(USE_SHARED)
 $(BUILD)/peers/slabd: $(BUILD)/libslabd.so
-$(BUILD)/peers/dpdk: PEER_LIBS = -O3 $(DPDK_FLAGS) $(shell pkg-config --libs libdpdk)
+$(BUILD)/peers/dpdk $(BUILD)/peers/dpdk+owner: PEER_LIBS = -O3 $(DPDK_FLAGS) $(shell pkg-config --libs libdpdk)
 $(BUILD)/peers/iceoryx: PEER_LIBS = $(ICEORYX_FLAGS) -liceoryx_binding_c
 $(BUILD)/peers/jemalloc $(BUILD)/peers/mimalloc: PEER_LIBS = -l$(@F)
 
@@ -23,6 +23,9 @@ $(BUILD)/peers/%: tests/bench/peers/%.c $(PEER_HEADERS)
 
 $(addprefix $(BUILD)/peers/,glibc jemalloc mimalloc): tests/bench/peers/malloc.c $(PEER_HEADERS)
 	$(COMPILE_PEER) $(PEER_LIBS)
+
+$(BUILD)/peers/dpdk+owner: tests/bench/peers/dpdk.c $(PEER_HEADERS)
+	$(COMPILE_PEER) -DRECORDS_OWNERS=true $(PEER_LIBS)
 
 $(BUILD)/peers/boost $(BUILD)/peers/boost-4096: tests/bench/peers/boost.cpp $(PEER_HEADERS)
 	@mkdir -p $(@D)
