@@ -19,7 +19,7 @@ static inline bool acquire_fast(slabd_cache *cache, struct slabd_object *ret)
 		return false;
 	magazine->count = --count;
 	index = magazine->objects[count];
-	seen = object_acquire(&cache->view.words[index], magazine->tag);
+	seen = object_acquire(&cache->view.words[index], magazine->held);
 	if (unlikely(!seen))
 		return false;
 	object_describe(cache, index, handle_after(seen, index), cache->view.geometry.object_size,
@@ -27,20 +27,17 @@ static inline bool acquire_fast(slabd_cache *cache, struct slabd_object *ret)
 	return true;
 }
 
-/* An object from before the last tick has another tag, so it does not circulate in the magazine. */
 static inline bool release_fast(slabd_cache *cache, slabd_handle handle)
 {
 	struct magazine *magazine = magazine_of(cache);
-	const uint32_t index = handle_index(handle), count = magazine->count;
+	const uint32_t index = handle_index(handle);
 
-	if (unlikely(index >= magazine->limit || count == magazine->capacity ||
-		     word_peek(&cache->view.words[index]) !=
-			     word_moved(handle, HELD, magazine->tag) ||
+	if (unlikely(!is_freshly_held(cache, magazine, handle) ||
+		     magazine->count == magazine->capacity ||
 		     atomic_load_explicit(&cache->view.header->waiters, memory_order_relaxed)))
 		return false;
+	magazine->objects[magazine->count++] = index;
 	object_release(&cache->view.words[index], handle, CAUSE_RELEASED);
-	magazine->objects[count] = index;
-	magazine->count = count + 1;
 	return true;
 }
 
@@ -90,7 +87,7 @@ static NEVER_INLINE int release_slow(slabd_cache *cache, slabd_handle handle, co
 
 	magazine = magazine_get(cache, &stand_in);
 	if (magazine->count == magazine->capacity)
-		magazine_flush(cache, magazine, magazine->capacity / 2);
+		magazine_make_room(cache, magazine);
 	if (release_fast(cache, handle))
 		return 0;
 
@@ -143,13 +140,14 @@ static size_t acquire_run(slabd_cache *cache, struct slabd_object *ret, size_t w
 
 	const struct geometry shape = { geometry->object_size, geometry->stride, geometry->slab_gap,
 					geometry->slab_shift };
-	const uint32_t *top = magazine->objects + magazine->count, tag = magazine->tag;
+	const uint32_t *top = magazine->objects + magazine->count;
+	const uint64_t held = magazine->held;
 	atomic_word *const words = cache->view.words;
 	char *const objects = cache->objects;
 
 	for (wanted = MIN(wanted, magazine->count); done < wanted; done++) {
 		const uint32_t index = *--top;
-		const uint64_t seen = object_acquire(&words[index], tag);
+		const uint64_t seen = object_acquire(&words[index], held);
 
 		if (unlikely(!seen))
 			break;
@@ -164,7 +162,8 @@ static size_t acquire_run(slabd_cache *cache, struct slabd_object *ret, size_t w
 static size_t release_run(slabd_cache *cache, const struct slabd_object *objects, size_t count)
 {
 	struct magazine *magazine = magazine_of(cache);
-	const uint32_t limit = magazine->limit, tag = magazine->tag;
+	const uint32_t limit = magazine->limit;
+	const uint64_t held = magazine->held;
 	uint32_t *const top = magazine->objects + magazine->count;
 	atomic_word *const words = cache->view.words;
 	size_t done = 0;
@@ -175,8 +174,7 @@ static size_t release_run(slabd_cache *cache, const struct slabd_object *objects
 		const slabd_handle handle = objects[done].handle;
 		const uint32_t index = handle_index(handle);
 
-		if (unlikely(index >= limit ||
-			     word_peek(&words[index]) != word_moved(handle, HELD, tag)))
+		if (unlikely(index >= limit || !word_is(word_peek(&words[index]), handle, held)))
 			break;
 		object_release(&words[index], handle, CAUSE_RELEASED);
 		top[done] = index;

@@ -24,12 +24,13 @@
 /* A thread's stack of objects that were free when it last saw them. They are only hints. */
 struct magazine {
 	uint32_t count;
-	uint32_t capacity;
-	uint32_t limit; /* the cache's; or 0, which sends every release down the slow path */
+	uint32_t capacity; /* small until a refill, so that a consumer does not starve its producer
+			    */
+	uint32_t limit;	   /* the cache's; or 0, which sends every release down the slow path */
 	uint32_t tick;
-	uint32_t tag; /* what this thread writes into the words that it takes */
+	uint64_t held; /* the low half of each word that this thread takes */
 	uint32_t scan_from;
-	uint32_t unused[2];
+	uint32_t capacity_max;
 	uint32_t objects[MAGAZINE_OBJECTS];
 };
 
@@ -98,17 +99,35 @@ static inline const void *cache_prototype(const slabd_cache *cache)
 	return (char *)cache->mapping.shared + cache->view.geometry.prototype_at;
 }
 
+static inline void *object_address(const slabd_cache *cache, uint32_t index)
+{
+	return cache->objects + object_offset(&cache->view.geometry, index);
+}
+
+/*
+ * The fast paths' whole check of a handle: this attachment took it since the last tick. One from
+ * before has another tag, so it does not go on circulating in the magazine.
+ */
+static inline bool is_freshly_held(const slabd_cache *cache, const struct magazine *magazine,
+				   slabd_handle handle)
+{
+	const uint32_t index = handle_index(handle);
+
+	return likely(index < magazine->limit) &&
+	       likely(word_is(word_peek(&cache->view.words[index]), handle, magazine->held));
+}
+
 static inline void object_describe(const slabd_cache *cache, uint32_t index, slabd_handle handle,
 				   size_t size, struct slabd_object *ret)
 {
 	ret->handle = handle;
-	ret->data = cache->objects + object_offset(&cache->view.geometry, index);
+	ret->data = object_address(cache, index);
 	ret->size = size;
 }
 
 /* attachment.c */
 int attachment_open(slabd *daemon, const char *name, uint64_t id, slabd_cache **ret);
-int attachment_renew(slabd_cache *cache);
+COLD int attachment_renew(slabd_cache *cache);
 
 /* Attaches anew if this is a forked child's first use of the cache. */
 static inline int attachment_ensure(slabd_cache *cache)
@@ -123,8 +142,8 @@ static inline int attachment_ensure(slabd_cache *cache)
 struct magazine *magazine_get(slabd_cache *cache, struct magazine *stand_in);
 /* For an empty magazine. Returns whether it got anything. */
 bool magazine_refill(slabd_cache *cache, struct magazine *magazine);
-/* Turns all but the newest `keep` into hints for everybody. */
-void magazine_flush(slabd_cache *cache, struct magazine *magazine, uint32_t keep);
+/* For a full one. */
+void magazine_make_room(slabd_cache *cache, struct magazine *magazine);
 void magazines_flush_all(slabd_cache *cache);
 void magazines_forget_all(slabd_cache *cache);
 

@@ -15,8 +15,7 @@
 
 static unsigned char *bytes_of(const slabd_cache *cache, slabd_handle handle)
 {
-	return (unsigned char *)cache->objects +
-	       object_offset(&cache->view.geometry, handle_index(handle));
+	return object_address(cache, handle_index(handle));
 }
 
 static struct debug_record *record_of(const slabd_cache *cache, slabd_handle handle)

@@ -5,22 +5,23 @@
 #include "proto/error.h"
 #include "proto/ticket.h"
 
-#define PREFETCH_DISTANCE 3
+#define OBJECTS_AHEAD 3
+#define WORDS_AHEAD (CACHE_LINE / sizeof(atomic_word))
 
-/* A sender's objects were last in the taker's CPU, and each hand-off waits for the write to one. */
-static void prefetch_coming_object(slabd_cache *cache)
+/* What a sender is about to acquire was last in the taker's CPU, and each swap would wait for it.
+ */
+static inline void prefetch_coming_objects(const slabd_cache *cache,
+					   const struct magazine *magazine)
 {
-	const struct magazine *magazine = magazine_of(cache);
+	const uint32_t *top = magazine->objects + magazine->count;
 
-	if (magazine->count >= PREFETCH_DISTANCE)
-		prefetch_for_write(
-			cache->objects +
-			object_offset(&cache->view.geometry,
-				      magazine->objects[magazine->count - PREFETCH_DISTANCE]));
+	if (likely(magazine->count >= OBJECTS_AHEAD))
+		prefetch_for_write(object_address(cache, *(top - OBJECTS_AHEAD)));
+	if (likely(magazine->count >= WORDS_AHEAD))
+		prefetch_for_write(&cache->view.words[*(top - WORDS_AHEAD)]);
 }
 
-/* The word's transition, which follows, is what makes the length visible to the taker. */
-static int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t length)
+static NEVER_INLINE int check_sendable(slabd_cache *cache, slabd_handle handle, size_t length)
 {
 	int r = attachment_ensure(cache) ?: check_held(cache, handle);
 
@@ -31,23 +32,37 @@ static int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t lengt
 			    "a length of %zu is more than the %" PRIu64
 			    " bytes of an object of cache \"%s\"",
 			    length, cache->view.geometry.object_size, cache->name);
-	if (unlikely(cache->debugged) && debug_check_red_zone(cache, handle) < 0)
-		return -EUCLEAN;
+	return cache->debugged ? debug_check_red_zone(cache, handle) : 0;
+}
+
+/* The word's transition, which follows, is what makes the length visible to the taker. */
+static ALWAYS_INLINE int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t length)
+{
+	const struct magazine *magazine = magazine_of(cache);
+	atomic_word *stored_length;
+
+	if (unlikely(!is_freshly_held(cache, magazine, handle) ||
+		     length > cache->view.geometry.object_size)) {
+		int r = check_sendable(cache, handle, length);
+
+		if (r < 0)
+			return r;
+	}
 	/* It seldom changes, and left unwritten its cache line stays with both sender and taker. */
-	if (word_peek(&cache->view.lengths[handle_index(handle)]) != length)
-		atomic_store_explicit(&cache->view.lengths[handle_index(handle)], length,
-				      memory_order_relaxed);
-	prefetch_coming_object(cache);
+	stored_length = &cache->view.lengths[handle_index(handle)];
+	if (word_peek(stored_length) != length)
+		atomic_store_explicit(stored_length, length, memory_order_relaxed);
+	prefetch_coming_objects(cache, magazine);
 	return 0;
 }
 
-static int prepare_to_take(slabd_cache *cache, slabd_handle handle)
+static ALWAYS_INLINE int prepare_to_take(slabd_cache *cache, slabd_handle handle)
 {
 	int r = attachment_ensure(cache);
 
 	if (r < 0)
 		return r;
-	return handle_is_present(&cache->view, handle) ? 0 : refuse(cache, handle);
+	return likely(handle_is_present(&cache->view, handle)) ? 0 : refuse(cache, handle);
 }
 
 static uint32_t taker_tag(slabd_cache *cache)

@@ -63,10 +63,11 @@ static uint32_t magazine_capacity(const struct geometry *geometry)
 static void magazine_reset(slabd_cache *cache, struct magazine *magazine, uint32_t tick)
 {
 	magazine->count = 0;
-	magazine->capacity = magazine_capacity(&cache->view.geometry);
+	magazine->capacity_max = magazine_capacity(&cache->view.geometry);
+	magazine->capacity = MIN(magazine->capacity_max, LEAF_OBJECTS);
 	magazine->limit = cache->debugged ? 0 : cache->view.geometry.limit;
 	magazine->tick = tick;
-	magazine->tag = tag_make(slot_of(cache->peer), tick);
+	magazine->held = held_under(slot_of(cache->peer), tick);
 	magazine->scan_from = 0;
 }
 
@@ -77,7 +78,7 @@ struct magazine *magazine_get(slabd_cache *cache, struct magazine *stand_in)
 
 	if (magazine_offset == NO_MAGAZINE_OFFSET && !take_number()) {
 		magazine_reset(cache, stand_in, tick);
-		stand_in->capacity = 1;
+		stand_in->capacity = stand_in->capacity_max = 1;
 		return stand_in;
 	}
 	magazine = magazine_of(cache);
@@ -88,27 +89,36 @@ struct magazine *magazine_get(slabd_cache *cache, struct magazine *stand_in)
 
 bool magazine_refill(slabd_cache *cache, struct magazine *magazine)
 {
-	struct leaf leaf = hints_take(&cache->view, divide_up(magazine->capacity, 2));
-	uint32_t count = 0;
+	struct leaf leaf = hints_take(&cache->view, divide_up(magazine->capacity_max, 2));
+	uint32_t *top;
 
+	magazine->capacity = magazine->capacity_max;
+	magazine->count = __builtin_popcountll(leaf.bits);
 	/* The lowest goes on top. */
-	while (leaf.bits) {
-		uint32_t bit = 63 - __builtin_clzll(leaf.bits);
-
-		magazine->objects[count++] = leaf.first + bit;
-		leaf.bits ^= UINT64_C(1) << bit;
+	for (top = magazine->objects + magazine->count; leaf.bits; leaf.bits &= leaf.bits - 1) {
+		*--top = leaf.first + __builtin_ctzll(leaf.bits);
+		/* Each swap waits for the write to the object before, so misses would not overlap.
+		 */
+		prefetch_for_write(object_address(cache, *top));
 	}
-	magazine->count = count;
-	return count;
+	return magazine->count;
 }
 
-void magazine_flush(slabd_cache *cache, struct magazine *magazine, uint32_t keep)
+/* Turns all but the newest `keep` into hints for everybody. */
+static void magazine_flush(slabd_cache *cache, struct magazine *magazine, uint32_t keep)
 {
 	const uint32_t surplus = magazine->count - keep;
 
 	hints_add(&cache->view, magazine->objects, surplus);
 	memmove(magazine->objects, magazine->objects + surplus, keep * sizeof(uint32_t));
 	magazine->count = keep;
+}
+
+void magazine_make_room(slabd_cache *cache, struct magazine *magazine)
+{
+	const bool only_releases = magazine->capacity < magazine->capacity_max;
+
+	magazine_flush(cache, magazine, only_releases ? 0 : magazine->capacity / 2);
 }
 
 static struct magazine *all_magazines(slabd_cache *cache)

@@ -43,7 +43,7 @@ static void grow_ahead(const slabd_cache *cache, uint32_t reached)
 
 static bool take(struct search *search, uint32_t index)
 {
-	uint64_t seen = object_acquire(&search->view->words[index], search->magazine->tag);
+	uint64_t seen = object_acquire(&search->view->words[index], search->magazine->held);
 
 	if (seen)
 		search->found = handle_after(seen, index);

@@ -40,7 +40,7 @@ static bool take(struct request *request, uint32_t index)
 
 	if (peer_find(cache, peer))
 		seen = object_acquire(&cache->view.words[index],
-				      tag_make(slot_of(peer), cache->ledger->tick));
+				      held_under(slot_of(peer), cache->ledger->tick));
 	if (seen)
 		request->found = handle_after(seen, index);
 	return seen;

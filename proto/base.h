@@ -15,6 +15,7 @@
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
+#define COLD __attribute__((cold))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
 #define KIB (UINT64_C(1) << 10)
@@ -57,11 +58,11 @@ static inline int64_t now_ms(void)
 	return now_us() / 1000;
 }
 
-static inline void prefetch_for_write(const char *address)
+static inline void prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__
 	/* For the baseline CPU, the builtin would fetch the line only for reading. */
-	__asm__("prefetchw %0" : : "m"(*address));
+	__asm__("prefetchw %0" : : "m"(*(const char *)address));
 #else
 	__builtin_prefetch(address, 1);
 #endif

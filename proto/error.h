@@ -8,7 +8,7 @@
 #define ERROR_SIZE 512
 
 /* The arguments may include error_last(). Leaves errno alone. */
-void error_set(const char *format, ...) PRINTF_LIKE(1);
+COLD void error_set(const char *format, ...) PRINTF_LIKE(1);
 /* The same, followed by what errno means. */
 void error_set_system(const char *format, ...) PRINTF_LIKE(1);
 const char *error_last(void);

@@ -13,14 +13,18 @@
 
 #include "proto/layout.h"
 
-/* Makes a FREE object HELD under `tag`. Returns the word that it found, or 0 if that was not FREE.
- */
-static inline uint64_t object_acquire(atomic_word *word, uint32_t tag)
+static inline uint64_t held_under(uint32_t slot, uint32_t tick)
+{
+	return word_make(0, HELD, tag_make(slot, tick));
+}
+
+/* `held` is from held_under(). Returns the word that it found, or 0 if that was not FREE. */
+static inline uint64_t object_acquire(atomic_word *word, uint64_t held)
 {
 	uint64_t seen = word_peek(word);
 
-	if (unlikely(state_of(seen) != FREE ||
-		     !word_swap(word, seen, word_advanced(seen, HELD, tag))))
+	if (unlikely(state_of(seen) != FREE) ||
+	    unlikely(!word_swap(word, seen, generation_after(seen) | held)))
 		return 0;
 	return seen;
 }
@@ -28,7 +32,7 @@ static inline uint64_t object_acquire(atomic_word *word, uint32_t tag)
 /* The handle for what object_acquire() or object_claim() took. */
 static inline uint64_t handle_after(uint64_t seen, uint32_t index)
 {
-	return handle_make(word_advanced(seen, HELD, 0), index);
+	return generation_after(seen) + index + 1;
 }
 
 /* Pairs with the swap in object_acquire(): the next owner comes after this one's writes. */
@@ -90,7 +94,10 @@ void waiters_wake(const struct view *view);
 /* Returns at a wake-up or after the timeout. */
 void waiters_sleep(const struct view *view, int64_t timeout_us);
 
-/* Says why what `word` stands for must be let go, or CAUSE_NONE. */
+/*
+ * Says why what `word` stands for must be let go, or CAUSE_NONE. What is HELD may be condemned only
+ * with all else that its owner holds, and once that owner can no longer touch it.
+ */
 typedef enum cause judge_fn(uint64_t word, uint32_t index, void *context);
 
 struct tally {
@@ -102,4 +109,4 @@ void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *c
 		struct tally *tally);
 
 /* Sets the error for a handle that `peer` could not use. */
-void handle_refuse(const struct view *view, const char *cache, uint64_t handle, uint64_t peer);
+COLD void handle_refuse(const struct view *view, const char *cache, uint64_t handle, uint64_t peer);

@@ -93,10 +93,23 @@ static inline uint64_t word_moved(uint64_t word_or_handle, enum state state, uin
 	return word_make(generation_of(word_or_handle), state, tag);
 }
 
+/* In place, as the high half of a word. */
+static inline uint64_t generation_after(uint64_t word)
+{
+	return (word | UINT32_MAX) + 1;
+}
+
 /* A new use, which every older handle will fail to match. */
 static inline uint64_t word_advanced(uint64_t word, enum state state, uint32_t tag)
 {
-	return ((word | UINT32_MAX) + 1) | word_make(0, state, tag);
+	return generation_after(word) | word_make(0, state, tag);
+}
+
+/* Whether `word` is the handle's generation followed by `low`, in fewer instructions than masking.
+ */
+static inline bool word_is(uint64_t word, uint64_t handle, uint64_t low)
+{
+	return (word ^ low) + (uint32_t)handle == handle;
 }
 
 static inline bool word_is_held_by(uint64_t word, uint64_t handle, uint32_t slot)

@@ -15,6 +15,13 @@
 extern "C" {
 #endif
 
+/* Saves the jump through the PLT. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define SLABD_HOT __attribute__((__noplt__))
+#else
+#define SLABD_HOT
+#endif
+
 typedef struct slabd slabd;
 /* An attachment: one process's mapping of one cache. It owns the objects that it takes. */
 typedef struct slabd_cache slabd_cache;
@@ -114,13 +121,13 @@ int slabd_cache_prefault(slabd_cache *cache);
 int slabd_cache_verify(slabd_cache *cache);
 
 /* Waits for growth if it must. -ENOSPC at the limit. */
-int slabd_acquire(slabd_cache *cache, struct slabd_object *ret);
+SLABD_HOT int slabd_acquire(slabd_cache *cache, struct slabd_object *ret);
 /* Never waits: -EAGAIN if the cache has to grow first, which it has then been asked to. */
-int slabd_try_acquire(slabd_cache *cache, struct slabd_object *ret);
+SLABD_HOT int slabd_try_acquire(slabd_cache *cache, struct slabd_object *ret);
 /* At the limit, waits for a release; -1 means without end. -ETIMEDOUT, or -EINTR on a signal. */
-int slabd_acquire_wait(slabd_cache *cache, int timeout_ms, struct slabd_object *ret);
+SLABD_HOT int slabd_acquire_wait(slabd_cache *cache, int timeout_ms, struct slabd_object *ret);
 /* -ESTALE, and nothing changes, unless this attachment holds or borrows what the handle names. */
-int slabd_release(slabd_cache *cache, slabd_handle handle);
+SLABD_HOT int slabd_release(slabd_cache *cache, slabd_handle handle);
 
 /* Acquires all `count` objects, or none. */
 int slabd_acquire_bulk(slabd_cache *cache, struct slabd_object *ret, size_t count);
@@ -128,16 +135,16 @@ int slabd_acquire_bulk(slabd_cache *cache, struct slabd_object *ret, size_t coun
 int slabd_release_bulk(slabd_cache *cache, const struct slabd_object *objects, size_t count);
 
 /* To one taker, or SLABD_ANYONE. -ESRCH, and the object stays yours, if the taker is gone. */
-int slabd_offer(slabd_cache *cache, slabd_handle handle, size_t length, slabd_peer taker);
+SLABD_HOT int slabd_offer(slabd_cache *cache, slabd_handle handle, size_t length, slabd_peer taker);
 /* Makes an offered object yours, under a new handle. Its size is the sender's length. */
-int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
+SLABD_HOT int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
 /* To these readers, one borrow each. Returns how many are alive; with none, the object is freed. */
-int slabd_share(slabd_cache *cache, slabd_handle handle, size_t length, const slabd_peer *readers,
-		size_t count);
+SLABD_HOT int slabd_share(slabd_cache *cache, slabd_handle handle, size_t length,
+			  const slabd_peer *readers, size_t count);
 /* To any reader, any number of times, until it is revoked or this attachment ends. */
 int slabd_publish(slabd_cache *cache, slabd_handle handle, size_t length, unsigned flags);
 /* Do not write to the data. Release `ret->handle` when done. -EUSERS beyond max_readers. */
-int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
+SLABD_HOT int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
 /* No more takers; borrowers keep theirs. -ESTALE if nothing was left to take. */
 int slabd_revoke(slabd_cache *cache, slabd_handle handle);
 
@@ -157,6 +164,8 @@ int slabd_subscribe(slabd *daemon, const char *method, const char *parameters,
 
 /* This thread's last failure, as a sentence that is valid until its next call. */
 const char *slabd_last_error(void);
+
+#undef SLABD_HOT
 
 #ifdef __cplusplus
 }

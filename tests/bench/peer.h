@@ -43,8 +43,8 @@ static struct workload workload;
 /* Before any worker starts, and then in each. */
 static void peer_create(void);
 static void peer_enter(int worker);
-static inline void peer_acquire(struct item *item);
-static inline void peer_release(struct item *item);
+static void peer_acquire(struct item *item);
+static void peer_release(struct item *item);
 
 #define CHECK(condition) \
 	(__builtin_expect(!(condition), 0) ? errx(1, "failed: %s", #condition) : (void)0)

@@ -2,9 +2,10 @@
  * A secondary process needs huge pages, so two processes fork after start-up, which DPDK does not
  * support.
  *
- * With RECORDS_OWNERS this is "dpdk+owner", which prices crash safety: the same inlined pool, plus
- * one word for each object that says who has it. As in slabd, taking is a compare-and-swap, since
- * a reaper or a revoker may want the same object, and giving up is a store.
+ * With RECORDS_OWNERS this is "dpdk+owner", which prices the two things that slabd cannot do
+ * without. Each operation is a call, as into a library. And each object has a word that says who
+ * has it: taking is a compare-and-swap, since a reaper or a revoker may want the same object, and
+ * giving up is a store. It still checks no handle.
  */
 #define PEER_HAS_BULK
 #define PEER_SENDS
@@ -24,8 +25,11 @@ struct item {
 
 #define POOL_MEMORY (256 << 20)
 #define OBJECT_SIZE_MIN 256
-#ifndef RECORDS_OWNERS
+#ifdef RECORDS_OWNERS
+#define CALL __attribute__((noinline))
+#else
 #define RECORDS_OWNERS false
+#define CALL inline
 #endif
 
 enum owner {
@@ -74,39 +78,39 @@ static void peer_enter(int worker)
 	RTE_PER_LCORE(_lcore_id) = worker;
 }
 
-static inline void peer_acquire(struct item *item)
+static CALL void peer_acquire(struct item *item)
 {
 	CHECK(rte_mempool_get(pool, &item->data) == 0);
 	take_from(item, NOBODY);
 }
 
-static inline void peer_release(struct item *item)
+static CALL void peer_release(struct item *item)
 {
 	give_to(item, NOBODY);
 	rte_mempool_put(pool, item->data);
 }
 
-static inline void peer_acquire_bulk(struct item *items, size_t count)
+static CALL void peer_acquire_bulk(struct item *items, size_t count)
 {
 	CHECK(rte_mempool_get_bulk(pool, &items->data, count) == 0);
 	for (size_t i = 0; i < count; i++)
 		take_from(&items[i], NOBODY);
 }
 
-static inline void peer_release_bulk(struct item *items, size_t count)
+static CALL void peer_release_bulk(struct item *items, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		give_to(&items[i], NOBODY);
 	rte_mempool_put_bulk(pool, &items->data, count);
 }
 
-static inline void peer_send(struct item *item)
+static CALL void peer_send(struct item *item)
 {
 	give_to(item, ADDRESSEE);
 	ring_put(&shared->rings[1], (char *)item->data - (char *)pool);
 }
 
-static inline void peer_receive(int worker, struct item *item)
+static CALL void peer_receive(int worker, struct item *item)
 {
 	item->data = (char *)pool + (int64_t)ring_get(&shared->rings[worker]);
 	take_from(item, ADDRESSEE);
