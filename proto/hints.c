@@ -3,11 +3,6 @@
 /* Honest neighbours cost a few descents. A scribbler must not cost more than this. */
 #define DESCENTS_MAX 4096
 
-static uint64_t bit_of(uint64_t position)
-{
-	return UINT64_C(1) << position % 64;
-}
-
 /* Looks at every level, since a process may have died between two of them. */
 static void mark_upwards(const struct view *view, uint32_t level, uint64_t position)
 {
@@ -20,7 +15,7 @@ static void mark_upwards(const struct view *view, uint32_t level, uint64_t posit
 	}
 }
 
-static void add_leaf(const struct view *view, uint64_t position, uint64_t bits)
+void hints_add_leaf(const struct view *view, uint64_t position, uint64_t bits)
 {
 	if (!bits)
 		return;
@@ -28,7 +23,7 @@ static void add_leaf(const struct view *view, uint64_t position, uint64_t bits)
 	mark_upwards(view, 0, position);
 }
 
-/* Clears the bit above an empty word. The second look pairs with add_leaf()'s two steps. */
+/* Clears the bit above an empty word. The second look pairs with hints_add_leaf()'s two steps. */
 static void unmark_empty(const struct view *view, uint32_t level, uint64_t position)
 {
 	atomic_fetch_and(&view->hints[level + 1][position / 64], ~bit_of(position));
@@ -93,13 +88,13 @@ void hints_add(const struct view *view, const uint32_t *indices, size_t count)
 
 	for (size_t i = 0; i < count; i++) {
 		if (indices[i] / LEAF_OBJECTS != position) {
-			add_leaf(view, position, bits);
+			hints_add_leaf(view, position, bits);
 			position = indices[i] / LEAF_OBJECTS;
 			bits = 0;
 		}
 		bits |= bit_of(indices[i]);
 	}
-	add_leaf(view, position, bits);
+	hints_add_leaf(view, position, bits);
 }
 
 void hints_add_slab(const struct view *view, uint32_t slab)
@@ -111,7 +106,7 @@ void hints_add_slab(const struct view *view, uint32_t slab)
 		if (state_of(word_peek(&view->words[index])) == FREE)
 			bits |= bit_of(index);
 		if (index + 1 == end || (index + 1) % LEAF_OBJECTS == 0) {
-			add_leaf(view, index / LEAF_OBJECTS, bits);
+			hints_add_leaf(view, index / LEAF_OBJECTS, bits);
 			bits = 0;
 		}
 	}

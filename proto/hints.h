@@ -17,9 +17,16 @@ struct leaf {
 	uint64_t bits;
 };
 
+/* A position's bit in its word. */
+static inline uint64_t bit_of(uint64_t position)
+{
+	return UINT64_C(1) << position % 64;
+}
+
 /* Removes up to `most` hints from the lowest leaf that has any. No bits: there are none. */
 struct leaf hints_take(const struct view *view, uint32_t most);
 void hints_add(const struct view *view, const uint32_t *indices, size_t count);
+void hints_add_leaf(const struct view *view, uint64_t position, uint64_t bits);
 /* Hints at every FREE word of a slab. */
 void hints_add_slab(const struct view *view, uint32_t slab);
 void hints_remove_slab(const struct view *view, uint32_t slab);

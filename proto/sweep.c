@@ -18,22 +18,44 @@ static bool object_sweep(const struct view *view, uint32_t index, uint64_t word,
 	return moved && next == FREE;
 }
 
+/* Returns a bit for each object that it freed, of up to a leaf's worth. */
+static uint64_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end, judge_fn *judge,
+			   void *context, struct tally *tally)
+{
+	atomic_word *const words = view->words;
+	uint64_t freed = 0, orphans = 0, dead_owner = UINT64_MAX;
+
+	for (uint32_t index = first; index < end; index++) {
+		const uint64_t word = atomic_load(&words[index]);
+
+		/* Nobody else moves what the dead held, and they tend to hold it in runs. */
+		if ((uint32_t)word == dead_owner ||
+		    (state_of(word) == HELD && judge(word, index, context))) {
+			dead_owner = (uint32_t)word;
+			object_release(&words[index], word, CAUSE_PEER_GONE);
+			orphans |= bit_of(index);
+		} else if (state_of(word) > HELD &&
+			   object_sweep(view, index, word, judge, context, tally)) {
+			freed |= bit_of(index);
+		}
+	}
+	tally->by_cause[CAUSE_PEER_GONE] += __builtin_popcountll(orphans);
+	return freed | orphans;
+}
+
 void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *context,
 		struct tally *tally)
 {
 	const uint32_t end = slab_start(&view->geometry, slab + 1);
-	uint32_t freed[LEAF_OBJECTS];
-	size_t count = 0;
 
-	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		const uint64_t word = atomic_load(&view->words[index]);
+	for (uint32_t first = slab_start(&view->geometry, slab); first < end;
+	     first += LEAF_OBJECTS) {
+		const uint64_t freed = leaf_sweep(view, first, MIN(first + LEAF_OBJECTS, end),
+						  judge, context, tally);
 
-		if (state_of(word) > FREE && object_sweep(view, index, word, judge, context, tally))
-			freed[count++] = index;
-		if (count == ARRAY_SIZE(freed) || (count && index + 1 == end)) {
-			hints_add(view, freed, count);
+		if (freed) {
+			hints_add_leaf(view, first / LEAF_OBJECTS, freed);
 			waiters_wake(view);
-			count = 0;
 		}
 	}
 }

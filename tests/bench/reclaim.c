@@ -37,20 +37,35 @@ static pid_t start_holder(slabd_cache *cache, size_t objects)
 	return pid;
 }
 
-/* From the return of waitpid() until the daemon's own count of objects in use is zero. */
-static double time_one_death(slabd_cache *cache, size_t objects)
+struct death {
+	pid_t pid;
+	int64_t died_us, swept_us;
+};
+
+static int on_event(const char *event, void *context)
+{
+	struct death *death = context;
+
+	if (strstr(event, "\"listening\"")) {
+		kill(death->pid, SIGKILL);
+		waitpid(death->pid, NULL, 0);
+		death->died_us = now_us();
+	}
+	death->swept_us = now_us();
+	return strstr(event, "\"reclaim\"") != NULL;
+}
+
+/* From the return of waitpid() until the daemon announces the end of its sweep. */
+static double time_one_death(slabd *daemon, slabd_cache *cache, size_t objects)
 {
 	struct slabd_cache_stats stats = { .struct_size = sizeof(stats) };
-	const pid_t pid = start_holder(cache, objects);
-	int64_t died;
+	struct death death = { start_holder(cache, objects) };
 
-	kill(pid, SIGKILL);
-	waitpid(pid, NULL, 0);
-	died = now_us();
-	do
-		check(slabd_cache_get_stats(cache, &stats));
-	while (stats.active_objects);
-	return (double)(now_us() - died) / 1000;
+	check(slabd_subscribe(daemon, "io.slabd.Monitor", NULL, on_event, &death));
+	check(slabd_cache_get_stats(cache, &stats));
+	if (stats.active_objects)
+		errx(1, "the sweep left objects in use");
+	return (double)(death.swept_us - death.died_us) / 1000;
 }
 
 static void measure(slabd *daemon, size_t objects, size_t deaths)
@@ -62,7 +77,7 @@ static void measure(slabd *daemon, size_t objects, size_t deaths)
 
 	check(slabd_cache_create(daemon, "reclaim", &options, &cache));
 	for (size_t i = 0; i < deaths; i++)
-		times[i] = time_one_death(cache, objects);
+		times[i] = time_one_death(daemon, cache, objects);
 	printf("%9zu %-6s %7zu %7.2f %7.2f\n", objects, shared ? "shared" : "held", deaths,
 	       quantile(times, deaths, 0.5), quantile(times, deaths, 1));
 	slabd_cache_close(cache);

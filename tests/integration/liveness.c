@@ -40,6 +40,35 @@ static void a_killed_client_loses_what_it_held_or_was_addressed(void **state)
 	EVENTUALLY(count_of("c", "reclaims") == 2);
 }
 
+static void acquire_when_told(void *cache)
+{
+	while (hear(parent)) {
+		REQUIRE(slabd_acquire_wait(cache, PATIENCE_MS, &(struct slabd_object){ 0 }) == 0);
+		tell(parent, 0);
+	}
+}
+
+static void a_sweep_spares_the_neighbours_of_the_dead(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 7);
+	struct child child = spawn(acquire_when_told, cache);
+	struct slabd_object mine[3];
+
+	/* At this limit a magazine takes one object at a time, so the two owners alternate. */
+	for (int i = 0; i < 7; i++) {
+		if (i % 2) {
+			mine[i / 2] = acquire(cache);
+		} else {
+			tell(child, 1);
+			hear(child);
+		}
+	}
+	child_kill(child);
+	EVENTUALLY(count_of("c", "reclaims") == 4);
+	assert_gives_out(cache, 4);
+	OK(slabd_release_bulk(cache, mine, 3));
+}
+
 static void offer_and_die(void *cache)
 {
 	const slabd_handle handle = take_and_mark(cache).handle;
@@ -289,6 +318,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_killed_client_loses_what_it_held_or_was_addressed),
+		TEST(a_sweep_spares_the_neighbours_of_the_dead),
 		TEST(an_offer_outlives_its_sender),
 		TICKING_TEST(a_client_stopped_for_seconds_keeps_its_objects, "10ms"),
 		TEST(death_or_exec_ends_ownership_though_a_forked_child_lives),

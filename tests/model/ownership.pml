@@ -100,7 +100,7 @@ proctype sweeper()
 	   };
 	   atomic {
 		if
-		:: seen && word == seen -> assert(NOBODY_HOLDS); word = MOVED(seen, FREE, 0)
+		:: seen && (word == seen || STATE(seen) == HELD) -> assert(NOBODY_HOLDS); word = MOVED(seen, FREE, 0)
 		:: else
 		fi;
 		seen = 0

@@ -199,7 +199,7 @@ proctype sweeper(byte me)
 	   };
 	   use = word;
 	   if
-	   :: STATE(use) == HELD && marked_dead[TAG(use)] -> SWAP(word, use, MOVED(use, FREE, 0), skip)
+	   :: STATE(use) == HELD && marked_dead[TAG(use)] -> word = MOVED(use, FREE, 0)
 	   :: STATE(use) == PUBLISHED && marked_dead[TAG(use)] -> SWAP(word, use, MOVED(use, SHARED, 0), skip)
 	   :: else
 	   fi;
