@@ -3,7 +3,8 @@ import json
 import math
 import sys
 
-COLOURS = {"dpdk": "#d55e00", "glibc": "#0072b2", "boost": "#009e73", "iceoryx": "#cc79a7"}
+COLOURS = {"dpdk": "#d55e00", "dpdk+owner": "#e69f00", "glibc": "#0072b2", "boost": "#009e73",
+           "iceoryx": "#cc79a7"}
 ROW, LEFT, WIDTH = 26, 150, 720
 
 
@@ -22,7 +23,7 @@ def draw(timings):
            'font-family="sans-serif" font-size="13">'
            '<rect width="100%" height="100%" fill="white"/>')
     for position, (peer, colour) in enumerate(COLOURS.items()):
-        yield text(LEFT + 90 * position, 24, f"&#9679; {peer}", "start", colour)
+        yield text(LEFT + 110 * position, 24, f"&#9679; {peer}", "start", colour)
     for ratio in (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 32, 64, 128):
         yield f'<path d="M{x_of(ratio):.0f} 40V{bottom}" stroke="#{"222" if ratio == 1 else "ddd"}"/>'
         yield text(x_of(ratio), bottom + 16, f"{ratio:g}x")

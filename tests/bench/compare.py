@@ -1,6 +1,8 @@
 """Runs every workload beside every peer, shuffled in one run, and writes a table and JSON."""
 import argparse
+import collections
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -13,13 +15,13 @@ import time
 from pathlib import Path
 
 MALLOCS = ["glibc", "jemalloc", "mimalloc"]
-POOLS = ["slabd", "dpdk", "boost"]
+POOLS = ["slabd", "dpdk", "dpdk+owner", "boost"]
 WORKLOADS = {
     "pair": POOLS + MALLOCS + ["iceoryx"],
     "page": POOLS + MALLOCS + ["iceoryx"],
     "burst": POOLS + MALLOCS,
     "page-burst": POOLS + MALLOCS,
-    "bulk": ["slabd", "dpdk"],
+    "bulk": ["slabd", "dpdk", "dpdk+owner"],
     "deep-burst": POOLS + MALLOCS,
     "pair-2-processes": POOLS + MALLOCS + ["iceoryx"],
     "burst-2-processes": POOLS + MALLOCS,
@@ -37,6 +39,10 @@ TARGETS = [
     ("burst-2-threads", "burst", 1.3), ("hand-off", "boost", 0.5), ("hand-off", "dpdk", 2),
     ("fan-out", "iceoryx", 0.5), ("cold-growth", "memfd", 1.25),
 ]
+# A cache line is quicker than this between CPUs that share an L3, and slower between others.
+NEAR_NS = 100
+# So that a machine whose CPUs are now near and now far has enough samples of each.
+HAND_OFF_ROUNDS = 4
 ICEORYX_POOLS = {"small": [(256, 1024), (4096, 64), (3 << 20, 24)], "frames": [(3110400, 8)]}
 
 
@@ -59,7 +65,9 @@ class Bench:
     def time(self, peer, workload):
         output = subprocess.check_output(self.command(peer, workload), stdin=subprocess.DEVNULL,
                                          env=self.environment, timeout=120)
-        return float(output.split()[-1])
+        nanoseconds, *lines = map(float, output.splitlines()[-1].split())
+        distances = {"near" if line < NEAR_NS else "far" for line in lines if line}
+        return ", ".join([workload, *sorted(distances)]), nanoseconds
 
     @contextlib.contextmanager
     def iceoryx_daemon(self, pools):
@@ -81,14 +89,20 @@ class Bench:
                 daemon.communicate()
 
     def timings(self, workloads, rounds):
+        """By row, which is a workload and for a hand-off the distance, and then by peer."""
         cells = [(w, peer) for w in workloads for peer in WORKLOADS[w] if self.has(peer)]
-        samples = {cell: [] for cell in cells}
+        cells += [cell for cell in cells if cell[0] == "hand-off"] * (HAND_OFF_ROUNDS - 1)
+        samples = collections.defaultdict(list)
         with self.iceoryx_daemon("small"):
             for _ in range(rounds):
                 for workload, peer in random.sample(cells, len(cells)):
-                    samples[workload, peer].append(self.time(peer, workload))
-        return {w: {peer: summarise(times) for (of, peer), times in samples.items() if of == w}
-                for w in workloads}
+                    row, nanoseconds = self.time(peer, workload)
+                    samples[row, peer].append(nanoseconds)
+        # A sample that began near and ended far is in no row, nor are a stray few of one kind.
+        rows = {w + distance: {peer: summarise(times) for peer in WORKLOADS[w]
+                               if len(times := samples[w + distance, peer]) > rounds // 3}
+                for w in workloads for distance in ("", ", near", ", far")}
+        return {row: peers for row, peers in rows.items() if "slabd" in peers}
 
     def instructions(self, workload):
         log = Path(self.scratch, "callgrind")
@@ -97,6 +111,12 @@ class Bench:
         subprocess.check_output(self.command("slabd", workload, wrapper), stdin=subprocess.DEVNULL)
         return int(re.search(r"^summary: (\d+)", log.read_text(), re.M)[1])
 
+    def pipelines(self, rounds, idle_seconds):
+        runs = [self.pipeline(0) for _ in range(rounds - 1)] + [self.pipeline(idle_seconds)]
+        return {peer: {figure: statistics.median(run[peer][figure] for run in runs)
+                       for figure in last} | {"idle_mib": last["idle_mib"]}
+                for peer, last in runs[-1].items()}
+
     def pipeline(self, idle_seconds):
         results, trees = {}, {}
         with self.iceoryx_daemon("frames") as roudi, contextlib.ExitStack() as running:
@@ -104,7 +124,7 @@ class Bench:
                 process = running.enter_context(subprocess.Popen(
                     self.command(peer, "pipeline"), stdin=subprocess.PIPE, stdout=subprocess.PIPE))
                 running.callback(process.stdin.close)
-                frame_ns = float(process.stdout.readline())
+                frame_ns = float(process.stdout.readline().split()[0])
                 trees[peer] = family(process.pid) + ([roudi] if peer == "iceoryx" else [])
                 # Nothing has given memory back yet, so what is there at the end is the peak.
                 results[peer] = {"frames_per_second": 1e9 / frame_ns, "ended": time.monotonic(),
@@ -120,7 +140,7 @@ def summarise(times):
     ordered = sorted(times)
     median = statistics.median(ordered)
     spread = (ordered[len(ordered) * 3 // 4] - ordered[len(ordered) // 4]) / median
-    return {"median_ns": round(median, 2), "spread": round(spread, 3)}
+    return {"median_ns": round(median, 2), "spread": round(spread, 3), "samples": len(times)}
 
 
 def family(pid):
@@ -152,20 +172,33 @@ def print_table(*rows):
         print("| " + " | ".join(row) + " |")
 
 
+def workload_of(row):
+    return row.partition(",")[0]
+
+
+def cell_text(row, cells, peer):
+    if peer in cells:
+        return f"{cells[peer]['median_ns']:.1f} ({cells[peer]['spread']:.0%})"
+    return "skipped" if peer in WORKLOADS[workload_of(row)] else ""
+
+
+def target_rows(timings):
+    for (workload, against, target), (row, cells) in itertools.product(TARGETS, timings.items()):
+        other = timings.get(against, {}).get("slabd") or cells.get(against)
+        if workload_of(row) != workload or not other:
+            continue
+        ratios = {peer: cell["median_ns"] / other["median_ns"] for peer, cell in cells.items()}
+        missed = ratios["slabd"] > target
+        yield [row, against, f"{ratios['slabd']:.2f}x", f"{target}x", "missed" if missed else "met",
+               f"{ratios['dpdk+owner']:.2f}x" if against in POOLS and "dpdk+owner" in cells else ""]
+
+
 def print_timings(timings):
     peers = POOLS + ["iceoryx"] + MALLOCS + ["memfd"]
     print_table(["ns an object (spread)", *peers], *(
-        [workload] + [f"{cells[p]['median_ns']:.1f} ({cells[p]['spread']:.0%})" if p in cells
-                      else "skipped" if p in WORKLOADS[workload] else "" for p in peers]
-        for workload, cells in timings.items()))
-    rows = []
-    for workload, against, target in TARGETS:
-        other = timings.get(against, {}).get("slabd") or timings.get(workload, {}).get(against)
-        if other and workload in timings:
-            ratio = timings[workload]["slabd"]["median_ns"] / other["median_ns"]
-            rows.append([workload, against, f"{ratio:.2f}x", f"{target}x",
-                         "met" if ratio <= target else "missed"])
-    print_table(["slabd's time on", "against", "ratio", "target", ""], *rows)
+        [row] + [cell_text(row, cells, peer) for peer in peers] for row, cells in timings.items()))
+    print_table(["slabd's time on", "against", "ratio", "target", "", "dpdk+owner's ratio"],
+                *target_rows(timings))
 
 
 def main():
@@ -189,7 +222,7 @@ def main():
                   "at 100,000 (target 1.5x)")
         else:
             print("\nnearly full: skipped, without valgrind")
-        results["pipeline"] = bench.pipeline(0 if arguments.brief else 60)
+        results["pipeline"] = bench.pipelines(1, 0) if arguments.brief else bench.pipelines(7, 60)
     print_table(["1080p to two readers", "frames a second", "CPU seconds", "peak MiB", "idle MiB"],
                 *([peer, *(f"{value:.1f}" for value in result.values())]
                   for peer, result in results["pipeline"].items()))

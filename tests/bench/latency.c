@@ -30,6 +30,19 @@ static void report(const char *label, size_t count)
 	       quantile(times, count, 0.99), quantile(times, count, 0.9999));
 }
 
+static void measure_real_time(slabd *daemon, size_t samples)
+{
+	const struct slabd_cache_options options = { sizeof(options), 256, .reserve = samples };
+	slabd_cache *cache;
+
+	check(slabd_cache_create(daemon, "real-time", &options, &cache));
+	check(slabd_cache_prefault(cache));
+	for (size_t i = 0; i < samples; i++)
+		times[i] = timed_acquire(cache, true);
+	report("prefaulted", samples);
+	slabd_cache_close(cache);
+}
+
 int main(int argc, char **argv)
 {
 	const struct slabd_cache_options options = { sizeof(options), 256 };
@@ -61,6 +74,7 @@ int main(int argc, char **argv)
 	report("being reaped", count);
 	waitpid(shrinker, NULL, 0);
 	slabd_cache_close(cache);
+	measure_real_time(daemon, samples);
 	slabd_disconnect(daemon);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /*
- * What an allocator must provide for workloads.h. Each is a program of its own, with its calls
- * inlined into the loops as they would be for its users. It defines `struct item`, with a member
- * `data`, before including this; and PEER_HAS_BULK or PEER_SENDS if it has those.
+ * What an allocator must provide for workloads.h. Each is a program of its own, so that its calls
+ * are inlined into the loops if they would be for its users. It defines `struct item`, with a
+ * member `data`, before including this; and PEER_HAS_BULK or PEER_SENDS if it has those.
  */
 #pragma once
 
@@ -36,6 +36,8 @@ static struct shared {
 	uint64_t addresses[WORKERS_MAX];
 	int arrivals;
 	double nanoseconds[WORKERS_MAX];
+	double line_before, line_after;
+	__attribute__((aligned(128))) int ball;
 } * shared;
 
 static struct workload workload;

@@ -1,5 +1,7 @@
-/* main() for each peer: "PEER WORKLOAD DIVISOR" prints nanoseconds an object. It also compiles as
- * C++. */
+/*
+ * main() for each peer, in C or C++. "PEER WORKLOAD DIVISOR" prints nanoseconds: for an object, and
+ * for a cache line between a sender and its taker, before and after that.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -10,6 +12,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "tests/bench/distance.h"
 #include "tests/bench/peer.h"
 
 #define FRAME_1080P 3110400
@@ -160,6 +163,17 @@ static double now_ns(void)
 	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
+static void time_a_line(int worker, double *ret)
+{
+	const double started = now_ns();
+
+	if (workload.kind != SEND || workload.workers != 2)
+		return;
+	rally(&shared->ball, worker);
+	if (worker == 0)
+		*ret = (now_ns() - started) / RALLY_STROKES;
+}
+
 static void *work(void *argument)
 {
 	const int worker = *(const int *)argument;
@@ -176,10 +190,12 @@ static void *work(void *argument)
 	if (workload.kind != GROW)
 		run(worker, items, workload.count / 5);
 	meet(2);
+	time_a_line(worker, &shared->line_before);
 	started = now_ns();
 	run(worker, items, workload.count);
 	shared->nanoseconds[worker] = now_ns() - started;
 	meet(3);
+	time_a_line(worker, &shared->line_after);
 	free(items);
 	return NULL;
 }
@@ -221,7 +237,8 @@ int main(int argc, char **argv)
 	for (int worker = 0; worker < workload.workers; worker++)
 		slowest = shared->nanoseconds[worker] > slowest ? shared->nanoseconds[worker]
 								: slowest;
-	printf("%f\n", slowest / (double)workload.count);
+	printf("%f %f %f\n", slowest / (double)workload.count, shared->line_before,
+	       shared->line_after);
 	fflush(stdout);
 
 	/* Everybody stays until standard input ends, so that idle memory can be measured. */

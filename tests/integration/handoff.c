@@ -1,4 +1,5 @@
 /* Offer, claim, revoke and expiry. */
+#include "proto/hints.h"
 #include "tests/support/support.h"
 
 static slabd_handle offer(slabd_cache *cache, slabd_peer taker)
@@ -117,6 +118,42 @@ static void a_scribbled_length_does_not_reach_past_the_object(void **state)
 	assert_int_equal(object.size, 64);
 }
 
+static void a_taker_does_not_hoard_what_its_sender_needs(void **state)
+{
+	slabd_cache *sender = CREATE("c", .object_size = 256), *taker = cache_open("c");
+	const atomic_word *leaves = cache_view(sender)->hints[0];
+	struct slabd_object objects[256];
+	int in_plain_sight = 0;
+
+	OK(slabd_acquire_bulk(sender, objects, ARRAY_SIZE(objects)));
+	for (size_t i = 0; i < ARRAY_SIZE(objects); i++) {
+		OK(slabd_offer(sender, objects[i].handle, 0, SLABD_ANYONE));
+		OK(slabd_claim(taker, objects[i].handle, &objects[i]));
+	}
+	OK(slabd_release_bulk(taker, objects, ARRAY_SIZE(objects)));
+	for (size_t i = 0; i < ARRAY_SIZE(objects); i++) {
+		const uint32_t index = handle_index(objects[i].handle);
+
+		in_plain_sight += !!(leaves[index / LEAF_OBJECTS] & bit_of(index));
+	}
+	assert_in_range(in_plain_sight, ARRAY_SIZE(objects) - LEAF_OBJECTS, ARRAY_SIZE(objects));
+}
+
+static void an_object_from_before_a_tick_can_be_offered(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64);
+	struct slabd_object object = acquire(cache);
+	const struct header *header = cache_view(cache)->header;
+	const uint32_t tick = header->tick;
+
+	EVENTUALLY(header->tick != tick);
+	acquire(cache);
+	FAILS(slabd_offer(cache_open("c"), object.handle, 3, SLABD_ANYONE), ESTALE, "another");
+	OK(slabd_offer(cache, object.handle, 3, SLABD_ANYONE));
+	OK(slabd_claim(cache, object.handle, &object));
+	assert_int_equal(object.size, 3);
+}
+
 static void the_examples_carry_a_file_through_a_small_cache(void **state)
 {
 	shell(0,
@@ -134,6 +171,8 @@ int main(void)
 		TICKING_TEST(an_untaken_offer_expires_but_not_early, "10ms"),
 		TICKING_TEST(a_second_offer_of_an_object_gets_its_own_time, "5ms"),
 		TEST(a_scribbled_length_does_not_reach_past_the_object),
+		TEST(a_taker_does_not_hoard_what_its_sender_needs),
+		TICKING_TEST(an_object_from_before_a_tick_can_be_offered, "10ms"),
 		TEST(the_examples_carry_a_file_through_a_small_cache),
 	};
 
