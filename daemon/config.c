@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <ini.h>
 #include <libgen.h>
+#include <search.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -27,12 +28,16 @@ struct parser {
 	unsigned settings_seen;
 };
 
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
 struct declaration *config_find(const struct config *config, const char *name)
 {
-	list_for_each(link, &config->declarations)
-		if (strcmp(container_of(link, struct declaration, link)->name, name) == 0)
-			return container_of(link, struct declaration, link);
-	return NULL;
+	char *const *found = tfind(name, &config->names, compare_names);
+
+	return found ? container_of(*found, struct declaration, name) : NULL;
 }
 
 static int begin_cache(struct parser *parser, const char *name)
@@ -53,7 +58,8 @@ static int begin_cache(struct parser *parser, const char *name)
 	snprintf(parser->cache->name, NAME_SIZE, "%s", name);
 	snprintf(parser->cache->where, where_size, "%s:%d", parser->path, parser->line);
 	list_append(&parser->config->declarations, &parser->cache->link);
-	return 0;
+	return tsearch(parser->cache->name, &parser->config->names, compare_names) ? 0
+										   : fail_memory();
 }
 
 /* inih says nothing of an empty section and cuts long names short, so headings are ours to read. */
@@ -85,8 +91,7 @@ static void cut_comment(char *line)
 		*mark = '\0';
 }
 
-/* Leaves a key and its value, or nothing. Without its indent, inih takes no line for a
- * continuation. */
+/* Leaves a key and its value, or nothing. inih would take an indent for a continuation. */
 static int prepare_line(struct parser *parser, char *raw, size_t length, char *line, size_t size)
 {
 	if (strlen(raw) != length || strncmp(raw, "\xff\xfe", 2) == 0)
@@ -229,8 +234,14 @@ int config_read(struct config *config, const struct config_source *source)
 	return r;
 }
 
+static void leave_alone(void *name)
+{
+}
+
 void config_free(struct config *config)
 {
+	tdestroy(config->names, leave_alone);
+	config->names = NULL;
 	for (struct list *link = config->declarations.next, *next; link != &config->declarations;
 	     link = next) {
 		next = link->next;

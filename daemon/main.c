@@ -19,7 +19,6 @@
 #include "daemon/tick.h"
 #include "daemon/worker.h"
 #include "proto/error.h"
-#include "proto/spelling.h"
 
 static const char usage[] =
 	"Usage: slabd [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
@@ -210,41 +209,6 @@ static int serve(void)
 	return event_base_dispatch(loop) < 0 ? fail_system("the event loop failed") : 0;
 }
 
-static int check_budget(const struct config *config)
-{
-	uint64_t cost = 0;
-
-	list_for_each(link, &config->declarations) {
-		const struct declaration *cache = container_of(link, struct declaration, link);
-		struct geometry geometry;
-
-		geometry_compute(&geometry, &cache->options);
-		cost += cache_initial_cost(&geometry, &cache->options);
-		if (cost > config->settings.memory)
-			return fail(
-				ENOMEM,
-				"%s: the caches so far need %s, which is over the budget of %s (memory)",
-				cache->where, size_label(cost).text,
-				size_label(config->settings.memory).text);
-	}
-	return 0;
-}
-
-static int check_config(void)
-{
-	struct config config;
-	int r = config_read(&config, &config_source);
-
-	r = r ?: check_budget(&config);
-	if (r == 0 && access(config_source.path, F_OK) < 0)
-		printf("%s does not exist; any conf.d beside it is valid\n", config_source.path);
-	else if (r == 0)
-		printf("%s and its conf.d are valid, and declare %u cache%s\n", config_source.path,
-		       config.count, config.count == 1 ? "" : "s");
-	config_free(&config);
-	return r;
-}
-
 int main(int argc, char **argv)
 {
 	log_init();
@@ -253,7 +217,7 @@ int main(int argc, char **argv)
 	if (!*config_source.path && !arguments.command)
 		config_choose_default(&config_source);
 
-	if ((arguments.check ? check_config() : serve()) < 0) {
+	if ((arguments.check ? config_check(&config_source) : serve()) < 0) {
 		log_line(LOG_ERR, "%s", error_last());
 		exit_status = EXIT_FAILURE;
 	}
