@@ -26,8 +26,7 @@ struct finding {
 	enum relation relation;
 };
 
-/* The oldest so far. Cutting it back only when it has doubled keeps the cost of each entry small.
- */
+/* The oldest so far. Cutting it back only when it has doubled keeps each entry cheap. */
 struct shortlist {
 	size_t count;
 	bool was_cut;
@@ -200,17 +199,16 @@ int handle_list_holders(struct request *request)
 	struct inquiry *inquiry;
 	int r = request_find_usable_cache(request);
 
+	r = r
+		    ?: request_allocate_state(request,
+					      sizeof(*inquiry) + request->cache->ledger->slot_end *
+									 sizeof(struct holding));
 	if (r < 0)
 		return r;
-	inquiry = calloc(1, sizeof(*inquiry) +
-				    request->cache->ledger->slot_end * sizeof(struct holding));
-	if (!inquiry)
-		return fail_memory();
+	inquiry = request->state;
 	inquiry->slots = request->cache->ledger->slot_end;
 	inquiry->older_than_ms = field_integer(request->parameters, "older_than_ms");
 	inquiry->list_held = inquiry->older_than_ms || request->cache->options->track;
-	request->state = inquiry;
-	request->free_state = free;
 	walk_start(&request->walk, request->cache, false, inspect_slab, inquiry_end);
 	return 0;
 }

@@ -190,11 +190,11 @@ static void survey_free(void *state)
 static int survey_start(struct request *request, struct cache *only)
 {
 	const size_t room = only ? 1 : quota_total(RESOURCE_CACHES);
-	struct survey *survey = calloc(1, sizeof(*survey) + room * sizeof(void *));
+	struct survey *survey;
 
-	if (!survey)
-		return fail_memory();
-	request->state = survey;
+	if (request_allocate_state(request, sizeof(*survey) + room * sizeof(void *)) < 0)
+		return -ENOMEM;
+	survey = request->state;
 	request->free_state = survey_free;
 	survey->text = evbuffer_new();
 	if (!survey->text)

@@ -6,6 +6,10 @@
 #include "daemon/methods.h"
 #include "proto/error.h"
 
+struct listener {
+	uint64_t missed;
+};
+
 static struct list listeners = LIST_INITIALIZER(listeners);
 
 static void tell(struct request *request, const char *event, const char *cache, uint64_t count)
@@ -27,9 +31,11 @@ static void forget(struct request *request)
 /* A listener whose socket is full costs us one event's text and a count of those that it misses. */
 static bool catch_up(struct request *request)
 {
-	if (request->missed && !request->connection->unread) {
-		tell(request, "dropped", NULL, request->missed);
-		request->missed = 0;
+	struct listener *listener = request->state;
+
+	if (listener->missed && !request->connection->unread) {
+		tell(request, "dropped", NULL, listener->missed);
+		listener->missed = 0;
 	}
 	return !request->connection->unread;
 }
@@ -38,12 +44,13 @@ void monitor_emit(const char *event, const struct cache *cache, uint64_t count)
 {
 	for (struct list *link = listeners.next, *next; link != &listeners; link = next) {
 		struct request *request = container_of(link, struct request, waiter.link);
+		struct listener *listener = request->state;
 
 		next = link->next;
 		if (catch_up(request))
 			tell(request, event, cache->name, count);
 		else
-			request->missed++;
+			listener->missed++;
 		if (request->connection->broken)
 			forget(request);
 	}
@@ -68,6 +75,8 @@ int handle_monitor(struct request *request)
 		error_set("Monitor streams its replies, so the call needs \"more\": true");
 		return request_fail_as(request, "org.varlink.service.ExpectedMore", json_object());
 	}
+	if (request_allocate_state(request, sizeof(struct listener)) < 0)
+		return -ENOMEM;
 	list_append(&listeners, &request->waiter.link);
 	tell(request, "listening", NULL, 0);
 	return 0;

@@ -10,6 +10,19 @@
 #define HINTS_TRIED 64
 #define ATTEMPTS_MAX 100
 
+struct hunt {
+	uint64_t found;
+	unsigned attempts;
+	bool saw_absent;
+};
+
+static int try_acquire(struct request *request);
+
+static struct hunt *hunt_of(const struct request *request)
+{
+	return request->state;
+}
+
 static uint64_t request_peer(const struct request *request)
 {
 	return field_id(request->parameters, "peer");
@@ -42,15 +55,15 @@ static bool take(struct request *request, uint32_t index)
 		seen = object_acquire(&cache->view.words[index],
 				      held_under(slot_of(peer), cache->ledger->tick));
 	if (seen)
-		request->found = handle_after(seen, index);
+		hunt_of(request)->found = handle_after(seen, index);
 	return seen;
 }
 
 static int reply_with_object(struct request *request)
 {
 	const struct view *view = &request->cache->view;
-	const uint32_t index = handle_index(request->found);
-	json_auto_t *handle = id_to_json(request->found);
+	const uint32_t index = handle_index(hunt_of(request)->found);
+	json_auto_t *handle = id_to_json(hunt_of(request)->found);
 	const uint64_t offset = view->geometry.objects_at + object_offset(&view->geometry, index);
 	json_t *reply = json_pack("{sO sI sI}", "handle", handle, "offset", (json_int_t)offset,
 				  "size", (json_int_t)view->geometry.object_size);
@@ -69,7 +82,7 @@ static bool search_slab(struct walk *walk, uint32_t slab)
 	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
 		const enum state state = state_of(word_peek(&view->words[index]));
 
-		request->saw_absent |= state == ABSENT;
+		hunt_of(request)->saw_absent |= state == ABSENT;
 		if (state == FREE && take(request, index)) {
 			hints_add_slab(view, slab);
 			return false;
@@ -80,7 +93,7 @@ static bool search_slab(struct walk *walk, uint32_t slab)
 
 static void acquire_again(struct waiter *waiter, int error)
 {
-	int r = error ?: handle_acquire(request_of(waiter));
+	int r = error ?: try_acquire(request_of(waiter));
 
 	if (r < 0)
 		request_fail(request_of(waiter), r);
@@ -91,11 +104,11 @@ static void search_end(struct walk *walk)
 	struct request *request = container_of(walk, struct request, walk);
 	struct cache *cache = walk->cache;
 
-	if (request->found) {
+	if (hunt_of(request)->found) {
 		reply_with_object(request);
-	} else if (cache->live_objects < cache->options->limit || request->saw_absent) {
+	} else if (cache->live_objects < cache->options->limit || hunt_of(request)->saw_absent) {
 		/* Only a cache that has been scribbled on can go round and round. */
-		if (request->attempts++ < ATTEMPTS_MAX)
+		if (hunt_of(request)->attempts++ < ATTEMPTS_MAX)
 			resize_grow(cache, request_waiter(request, acquire_again));
 		else
 			request_fail(request,
@@ -109,7 +122,7 @@ static void search_end(struct walk *walk)
 	}
 }
 
-int handle_acquire(struct request *request)
+static int try_acquire(struct request *request)
 {
 	const struct cache *cache;
 	int r = request_find_usable_cache(request) ?: check_peer(request);
@@ -134,9 +147,14 @@ int handle_acquire(struct request *request)
 		    take(request, index))
 			return reply_with_object(request);
 	}
-	request->saw_absent = cache->live_objects < cache->options->limit;
+	hunt_of(request)->saw_absent = cache->live_objects < cache->options->limit;
 	walk_start(&request->walk, request->cache, false, search_slab, search_end);
 	return 0;
+}
+
+int handle_acquire(struct request *request)
+{
+	return request_allocate_state(request, sizeof(struct hunt)) ?: try_acquire(request);
 }
 
 int handle_release(struct request *request)

@@ -65,6 +65,13 @@ void request_reject(struct connection *connection, int error)
 	free(text);
 }
 
+int request_allocate_state(struct request *request, size_t size)
+{
+	request->state = calloc(1, size);
+	request->free_state = free;
+	return request->state ? 0 : fail_memory();
+}
+
 struct waiter *request_waiter(struct request *request, void (*wake)(struct waiter *, int))
 {
 	request->waiter.wake = wake;

@@ -19,11 +19,7 @@ struct request {
 	struct cache *cache;
 	struct waiter waiter;
 	struct walk walk;
-	uint64_t found;
-	unsigned attempts;
-	bool saw_absent;
-	uint64_t missed;
-	void *state;
+	void *state; /* the handler's own, freed when the request ends */
 	void (*free_state)(void *state);
 };
 
@@ -60,6 +56,9 @@ int request_reply_text(struct request *request, char *text);
 int request_fail(struct request *request, int error);
 /* The error's own fields are taken. */
 int request_fail_as(struct request *request, const char *name, json_t *fields);
+
+/* Gives the request `size` zeroed bytes of state. */
+int request_allocate_state(struct request *request, size_t size);
 
 /* The request's waiter, set to call `wake`. */
 struct waiter *request_waiter(struct request *request, void (*wake)(struct waiter *, int));
