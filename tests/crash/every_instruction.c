@@ -1,6 +1,7 @@
 /*
  * Single-steps a real client through each library call, and kills or stops it after instruction N.
- * The calls that talk to the daemon are long, and get a seeded sample unless $EXHAUSTIVE is set.
+ * The calls that talk to the daemon are long. They are cut short on both sides of each system call,
+ * and unless $EXHAUSTIVE is set, at only a seeded sample of instructions.
  */
 #include <limits.h>
 #include <sys/ptrace.h>
@@ -261,8 +262,8 @@ static void work_beside_a_stopped_client(void)
 	OK(slabd_release_bulk(cache, mine, 2));
 }
 
-/* Returns how many instructions ran, which is fewer than asked if the call ended first. */
-static long trial(const struct operation *operation, long instructions, bool stop)
+/* Returns how many steps it took, which is fewer than asked if the call ended first. */
+static long trial(const struct operation *operation, int step, long steps, bool stop)
 {
 	struct child child;
 	long done = 0;
@@ -274,13 +275,13 @@ static long trial(const struct operation *operation, long instructions, bool sto
 	child = spawn(client, (void *)operation);
 	object.handle = hear(child);
 	assert_int_equal(next_stop(child), SIGSTOP);
-	while (done < instructions && ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL) == 0 &&
+	while (done < steps && ptrace(step, child.pid, NULL, NULL) == 0 &&
 	       next_stop(child) == SIGTRAP)
 		done++;
 
 	if (stop) {
 		(operation->meddle ?: work_beside_a_stopped_client)();
-		if (done == instructions) {
+		if (done == steps) {
 			ptrace(PTRACE_CONT, child.pid, NULL, NULL);
 			assert_int_equal(next_stop(child), SIGSTOP);
 		}
@@ -301,6 +302,16 @@ static long trial(const struct operation *operation, long instructions, bool sto
 	return done;
 }
 
+static void try_every_system_call(const struct operation *operation, bool stop)
+{
+	long steps = 1;
+
+	while (trial(operation, PTRACE_SYSCALL, steps, stop) == steps)
+		steps++;
+	assert_true(steps > 6);
+	print_message("%-26s both sides of %ld system calls\n", "", steps / 2);
+}
+
 static void try_every_operation(bool stop)
 {
 	uint64_t seed = test_seed();
@@ -315,14 +326,17 @@ static void try_every_operation(bool stop)
 
 	for (const struct operation *operation = operations;
 	     operation < operations + ARRAY_SIZE(operations); operation++) {
-		const long length = trial(operation, LONG_MAX, stop);
+		const long length = trial(operation, PTRACE_SINGLESTEP, LONG_MAX, stop);
 		const bool sampled = operation->is_long && !getenv("EXHAUSTIVE");
 		const long trials = sampled ? SAMPLES : length;
 
 		assert_true(length > 20);
 		for (long i = 0; i < trials; i++)
-			trial(operation, sampled ? (long)(random_next(&seed) % length) : i, stop);
+			trial(operation, PTRACE_SINGLESTEP,
+			      sampled ? (long)(random_next(&seed) % length) : i, stop);
 		print_message("%-26s %ld of %ld instructions\n", operation->name, trials, length);
+		if (operation->is_long)
+			try_every_system_call(operation, stop);
 	}
 }
 

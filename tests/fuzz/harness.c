@@ -7,6 +7,8 @@
 #include "daemon/connection.h"
 #include "daemon/settings.h"
 
+static bool verifying;
+
 void harness_init(void)
 {
 	if (loop)
@@ -27,7 +29,11 @@ static void read_replies(evutil_socket_t fd, short what, void *context)
 	inbox_fill(inbox, fd);
 	inbox_close_fds(inbox);
 	while ((r = inbox_take(inbox, &reply)) > 0) {
-		assert(json_is_object(json_object_get(reply, "parameters")));
+		const json_t *parameters = json_object_get(reply, "parameters");
+		const json_t *problems = json_object_get(parameters, "problems");
+
+		assert(json_is_object(parameters));
+		assert(!verifying || (problems && !json_array_size(problems)));
 		json_decref(reply);
 	}
 	assert(r == 0);
@@ -52,6 +58,20 @@ void converse(const void *bytes, size_t size)
 	event_free(readable);
 	inbox_free(&inbox);
 	close(ends[0]);
+}
+
+void harness_verify(void)
+{
+	verifying = true;
+	for_each_cache(cache) {
+		char call[256];
+
+		snprintf(call, sizeof(call),
+			 "{\"method\":\"io.slabd.Verify\",\"parameters\":{\"name\":\"%s\"}}",
+			 cache->name);
+		converse(call, strlen(call) + 1);
+	}
+	verifying = false;
 }
 
 void harness_reset(void)

@@ -6,9 +6,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 void harness_init(void);
-/* Sends bytes over a new connection, and runs the daemon until it hangs up. Replies must be JSON.
- */
+/* Sends bytes over a new connection, and runs the daemon until it hangs up. Expects JSON. */
 void converse(const void *bytes, size_t size);
+/* Aborts unless Verify finds every cache sound. */
+void harness_verify(void);
 /* Aborts unless every cache can be destroyed, and all that was charged comes back. */
 void harness_reset(void);
 

@@ -5,6 +5,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	harness_init();
 	converse(data, size);
+	harness_verify();
 	harness_reset();
 	return 0;
 }

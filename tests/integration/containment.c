@@ -1,9 +1,13 @@
 /* Contained: a client can damage its own cache, and nothing else. */
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "tests/support/support.h"
 
@@ -75,6 +79,55 @@ static void scribbling_truncating_and_sealing_harm_only_that_cache(void **state)
 	}
 	child_kill(vandal);
 	shell(0, "slabctl destroy --force victim");
+}
+
+static void *page_that_never_comes;
+
+static void *write_from_that_page(void *fd)
+{
+	REQUIRE(syscall(SYS_pwrite64, *(int *)fd, page_that_never_comes, 1, 0L) < 0);
+	return NULL;
+}
+
+/* A write holds the file's lock while it waits for its source. Says whether the kernel lets it. */
+static void hold_the_inode_lock(void *unused)
+{
+	const int faults = (int)syscall(SYS_userfaultfd, 0), socket = raw_connect();
+	struct uffdio_register range = { .mode = UFFDIO_REGISTER_MODE_MISSING };
+	struct uffd_msg fault;
+	pthread_t writer;
+	int fds[2];
+
+	if (faults >= 0) {
+		raw_send(socket,
+			 "{\"method\":\"io.slabd.Attach\",\"parameters\":{\"name\":\"victim\"}}");
+		json_decref(raw_receive(socket, fds));
+		page_that_never_comes =
+			mmap(NULL, page_size(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		range.range =
+			(struct uffdio_range){ (uintptr_t)page_that_never_comes, page_size() };
+		REQUIRE(ioctl(faults, UFFDIO_API, &(struct uffdio_api){ UFFD_API }) == 0);
+		REQUIRE(ioctl(faults, UFFDIO_REGISTER, &range) == 0);
+		REQUIRE(pthread_create(&writer, NULL, write_from_that_page, fds) == 0);
+		REQUIRE(read(faults, &fault, sizeof(fault)) == sizeof(fault));
+	}
+	tell(parent, faults >= 0);
+	pause();
+}
+
+static void a_held_inode_lock_stalls_only_that_caches_growth(void **state)
+{
+	slabd_cache *victim = CREATE("victim", .object_size = 64 * KIB);
+	struct child holder = spawn(hold_the_inode_lock, NULL);
+	struct slabd_object object;
+
+	if (!hear(holder))
+		skip();
+	FAILS(slabd_acquire_wait(victim, 100, &object), ETIMEDOUT, "");
+	assert_bystander_is_served();
+	assert_int_equal(count_of("victim", "total_objects"), 0);
+	child_kill(holder);
+	acquire(victim);
 }
 
 /* Returns when the daemon has stopped reading, or has hung up. */
@@ -250,6 +303,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TICKING_TEST(scribbling_truncating_and_sealing_harm_only_that_cache, "2ms"),
+		TEST(a_held_inode_lock_stalls_only_that_caches_growth),
 		TEST(a_connection_that_does_not_read_is_paused_or_dropped_alone),
 		TEST(a_flood_of_connections_is_refused_to_its_user_and_logged_in_moderation),
 		TEST(unread_descriptors_are_bounded_and_stay_on_their_users_account),

@@ -5,15 +5,6 @@
 
 #define MANY 1000
 
-static void hold_one(void *cache)
-{
-	struct slabd_object object;
-
-	REQUIRE(slabd_acquire(cache, &object) == 0);
-	tell(parent, 0);
-	pause();
-}
-
 static void a_thousand_clients_share_one_cache(void **state)
 {
 	static struct child children[MANY];
@@ -70,8 +61,9 @@ static void a_thousand_caches_are_listed_and_reaped(void **state)
 		       "[1000,500,500]\n") == 0);
 	assert_string_equal(
 		shell(0,
-		      "for name in c0 c1 c998 c999; do slabctl --json holders $name; done | jq -j .holders[0].held"),
-		"0101");
+		      "for name in c{0..%d}; do slabctl --json holders $name; done | jq -j .holders[0].held | sed s/01/./g | tr -cd . | wc -c",
+		      (SANITIZED ? MANY / 10 : MANY) - 1),
+		SANITIZED ? "50\n" : "500\n");
 }
 
 int main(void)

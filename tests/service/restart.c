@@ -115,13 +115,6 @@ static void two_hundred_restarts_and_kills_under_load_lose_nothing(void **state)
 	assert_gives_out(cache, 126);
 }
 
-static void hold_one(void *cache)
-{
-	REQUIRE(slabd_acquire(cache, &(struct slabd_object){ 0 }) == 0);
-	tell(parent, 0);
-	pause();
-}
-
 static void a_new_daemon_reclaims_the_dead_and_mends_a_half_closed_slab(void **state)
 {
 	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 8);

@@ -62,6 +62,13 @@ uint64_t hear(struct child other)
 	return 0;
 }
 
+void hold_one(void *cache)
+{
+	REQUIRE(slabd_acquire(cache, &(struct slabd_object){ 0 }) == 0);
+	tell(parent, 0);
+	pause();
+}
+
 static int child_wait(struct child child)
 {
 	int status;

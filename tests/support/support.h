@@ -37,8 +37,7 @@ extern struct fixture {
 /* The state, if any, is the reap interval; by default no tick comes during a test. */
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
-/* Makes the fixture's directory, and points the environment at it and at this socket, or one
- * inside. */
+/* Makes the fixture's directory, and sets the environment. With NULL, the socket is inside. */
 void fixture_prepare(const char *socket);
 #define TEST(function) cmocka_unit_test_setup_teardown(function, fixture_setup, fixture_teardown)
 #define TICKING_TEST(function, interval)                                                    \
@@ -94,6 +93,8 @@ extern struct child parent;
 struct child spawn(void (*body)(void *), void *argument);
 void tell(struct child other, uint64_t value);
 uint64_t hear(struct child other);
+/* A body that acquires one object of a cache, says so, and waits to be killed. */
+void hold_one(void *cache);
 void child_kill(struct child child);
 void child_stop(struct child child);
 /* Waits for it to return from its body. */
