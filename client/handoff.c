@@ -8,8 +8,7 @@
 #define OBJECTS_AHEAD 3
 #define WORDS_AHEAD (CACHE_LINE / sizeof(atomic_word))
 
-/* What a sender is about to acquire was last in the taker's CPU, and each swap would wait for it.
- */
+/* What a sender acquires next was last in the taker's CPU, and each swap would wait for it. */
 static inline void prefetch_coming_objects(const slabd_cache *cache,
 					   const struct magazine *magazine)
 {

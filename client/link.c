@@ -143,8 +143,7 @@ static int reply_unwrap(const json_t *message, json_t **ret)
 	return 0;
 }
 
-/* A child that inherited a descriptor would keep its liveness lock, so forks wait while one is
- * open. */
+/* A child would inherit a descriptor's liveness lock, so forks wait while one is open. */
 static int call_read(const struct call *call, struct link *link)
 {
 	bool block = call->use_fds && !link->inbox.fd_count;

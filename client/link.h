@@ -15,8 +15,7 @@ struct call {
 	/* Asked every few milliseconds of a wait. Returning true ends the call with -ECANCELED. */
 	bool (*give_up)(void *context);
 	void *context;
-	/* Given the reply's two descriptors, which it must not keep. No fork() happens meanwhile.
-	 */
+	/* Given the reply's two descriptors, which it must not keep. fork() waits meanwhile. */
 	int (*use_fds)(const json_t *reply, const int *fds, void *context);
 	/* Makes it a streaming call. Given each reply but the last; other than 0 ends the call. */
 	int (*each)(const json_t *reply, void *context);

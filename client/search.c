@@ -31,8 +31,7 @@ static json_t *grow_parameters(const slabd_cache *cache)
 	return json_pack("{ss sO sO}", "name", cache->name, "id", id, "peer", peer);
 }
 
-/* Refills take the lowest hints, so reaching the mark means that little is left. One caller asks.
- */
+/* Refills take the lowest hints, so at the mark little is left. Only one caller asks. */
 static void grow_ahead(const slabd_cache *cache, uint32_t reached)
 {
 	_Atomic uint32_t *mark = &cache->view.header->grow_mark;

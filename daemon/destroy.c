@@ -52,8 +52,7 @@ void destroy_commit(struct cache *cache)
 
 	cache->ledger->destroyed = true;
 	atomic_store(&header->destroyed, true);
-	/* Empties every magazine, so that no fast path reads the holes that we are about to make.
-	 */
+	/* Empties every magazine, so that no fast path reads the holes that we will make. */
 	atomic_fetch_add(&header->tick, 1);
 	waiters_wake(&cache->view);
 	if (cache->ready) {

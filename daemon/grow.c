@@ -70,8 +70,7 @@ static void grow_end(struct cache *cache, int error)
 	resize->grow_wanted = false;
 	atomic_store(&cache->view.header->growing, false);
 
-	/* Growth that succeeded may have been used up already; the hungry then need an assessment.
-	 */
+	/* What was added may be used up already, so the hungry need another assessment. */
 	list_init(&waiters);
 	list_move_all(&waiters, &resize->awaiting_goal);
 	if (error)

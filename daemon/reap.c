@@ -65,8 +65,7 @@ static void batch_punch(struct task *task)
 {
 	struct cache *cache = container_of(task, struct cache, resize.task);
 	struct resize *resize = &cache->resize;
-	/* A page of the words can hold this many slabs' worth, and goes when the last of them does.
-	 */
+	/* This many slabs may share a page of the words, which goes with the last of them. */
 	const uint32_t neighbours = page_size() / sizeof(atomic_word);
 
 	if (!resize->cost) {

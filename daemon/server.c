@@ -49,8 +49,7 @@ static void accept_some(evutil_socket_t unused, short what, void *context)
 		int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
 		if (fd < 0) {
-			/* EMFILE comes even when nobody is waiting, which only the first try rules
-			 * out. */
+			/* EMFILE comes even if nobody waits; on the first try, somebody does. */
 			if (errno != EAGAIN && i == 0)
 				pause_accepting();
 			return;

@@ -1,5 +1,4 @@
-/* Verify: what must hold of a cache's words however busy it is, and the misuses that clients found.
- */
+/* Verify: what must hold of even a busy cache's words, and the misuses that clients found. */
 #include "daemon/methods.h"
 #include "daemon/tracks.h"
 #include "proto/ticket.h"

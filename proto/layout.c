@@ -20,8 +20,7 @@ static void shape_slabs(struct geometry *geometry, const struct options *options
 	while (shift < SLAB_SHIFT_MAX && stride << shift < SLAB_SIZE_MIN)
 		shift++;
 
-	/* Colouring: at such a stride, every object would begin in the same few sets of the CPU's
-	 * cache. */
+	/* Colouring: at such a stride, all objects would begin in a few of the CPU's cache sets. */
 	if (shift && stride % COLOURED_STRIDE == 0 && options->align <= CACHE_LINE)
 		stride += CACHE_LINE;
 

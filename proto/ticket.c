@@ -19,8 +19,7 @@ static void ticket_issue(atomic_word *ticket, uint64_t handle, uint32_t number, 
 {
 	uint64_t old = word_peek(ticket);
 
-	/* Zero is a page that was punched. The object's generation was random, and lends us that.
-	 */
+	/* Zero is a page that was punched. The object's generation is a random seed. */
 	if (!old)
 		old = word_make(generation_scatter(handle + ((uint64_t)number << 20)), ABSENT, 0);
 	atomic_store_explicit(ticket, word_advanced(old, state, tag), memory_order_release);

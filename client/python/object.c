@@ -107,8 +107,7 @@ static PyObject *object_enter(struct object *self, PyObject *unused)
 	return check_ours(self) ? Py_NewRef((PyObject *)self) : NULL;
 }
 
-/* A name bound in the block outlives it, so raising here would punish the ordinary way of writing.
- */
+/* A name bound in the block outlives it, so raising here would punish ordinary code. */
 static PyObject *object_exit(struct object *self, PyObject *arguments)
 {
 	if (!self->views)

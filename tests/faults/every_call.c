@@ -1,5 +1,4 @@
-/* Failure of the Nth allocation or system call, for every N: an error, no leak, and success on
- * retry. */
+/* Failure of each allocation or system call in turn: an error, no leak, and success on retry. */
 #include "tests/faults/faults.h"
 #include "tests/support/support.h"
 

@@ -1,5 +1,4 @@
-/* Fails the Nth allocation or system call. It is linked into a test, and preloaded into the daemon.
- */
+/* Fails the Nth allocation or system call. Linked into a test, and preloaded into the daemon. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stddef.h>

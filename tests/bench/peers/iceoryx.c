@@ -1,5 +1,4 @@
-/* Lossless delivery, through iceoryx's own queues. A publisher may hold 8 loans, so there are no
- * bursts. */
+/* Lossless delivery, through its own queues. A publisher may hold 8 loans, so no bursts. */
 #define PEER_SENDS
 #include <iceoryx_binding_c/log.h>
 #include <iceoryx_binding_c/publisher.h>
