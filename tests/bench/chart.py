@@ -5,7 +5,7 @@ import sys
 
 COLOURS = {"dpdk": "#d55e00", "dpdk+owner": "#e69f00", "glibc": "#0072b2", "boost": "#009e73",
            "iceoryx": "#cc79a7"}
-ROW, LEFT, WIDTH = 26, 150, 720
+ROW, LEFT, WIDTH = 26, 180, 750
 
 
 def x_of(ratio):

@@ -41,8 +41,8 @@ TARGETS = [
 ]
 # A cache line is quicker than this between CPUs that share an L3, and slower between others.
 NEAR_NS = 100
-# So that a machine whose CPUs are now near and now far has enough samples of each.
-HAND_OFF_ROUNDS = 4
+# These run three times a round, so that CPUs that are now near and now far give enough of each.
+BY_DISTANCE = ["burst-2-processes", "burst-2-threads", "hand-off"]
 ICEORYX_POOLS = {"small": [(256, 1024), (4096, 64), (3 << 20, 24)], "frames": [(3110400, 8)]}
 
 
@@ -89,9 +89,9 @@ class Bench:
                 daemon.communicate()
 
     def timings(self, workloads, rounds):
-        """By row, which is a workload and for a hand-off the distance, and then by peer."""
+        """By row, which is a workload and perhaps a distance, and then by peer."""
         cells = [(w, peer) for w in workloads for peer in WORKLOADS[w] if self.has(peer)]
-        cells += [cell for cell in cells if cell[0] == "hand-off"] * (HAND_OFF_ROUNDS - 1)
+        cells += [cell for cell in cells if cell[0] in BY_DISTANCE] * 2
         samples = collections.defaultdict(list)
         with self.iceoryx_daemon("small"):
             for _ in range(rounds):

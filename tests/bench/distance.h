@@ -1,6 +1,6 @@
 /*
  * How long a cache line takes from one worker's CPU to the other's. A hypervisor that moves its
- * CPUs between L3 caches changes that fivefold, and a hand-off's time with it.
+ * CPUs between L3 caches changes that fivefold, and with it the time of whatever they share.
  */
 #pragma once
 

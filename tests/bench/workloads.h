@@ -1,6 +1,6 @@
 /*
  * main() for each peer, in C or C++. "PEER WORKLOAD DIVISOR" prints nanoseconds: for an object, and
- * for a cache line between a sender and its taker, before and after that.
+ * for a cache line between two workers that have many objects out, before and after that.
  */
 #pragma once
 
@@ -167,7 +167,7 @@ static void time_a_line(int worker, double *ret)
 {
 	const double started = now_ns();
 
-	if (workload.kind != SEND || workload.workers != 2)
+	if (workload.workers != 2 || workload.depth == 1)
 		return;
 	rally(&shared->ball, worker);
 	if (worker == 0)
