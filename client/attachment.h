@@ -24,9 +24,8 @@
 /* A thread's stack of objects that were free when it last saw them. They are only hints. */
 struct magazine {
 	uint32_t count;
-	uint32_t capacity; /* small until a refill, so that a consumer does not starve its producer
-			    */
-	uint32_t limit;	   /* the cache's; or 0, which sends every release down the slow path */
+	uint32_t capacity; /* small until a refill, or a consumer would starve its producer */
+	uint32_t limit;	   /* any handle from this index on takes the slow path */
 	uint32_t tick;
 	uint64_t held; /* the low half of each word that this thread takes */
 	uint32_t scan_from;

@@ -65,7 +65,6 @@ static void magazine_reset(slabd_cache *cache, struct magazine *magazine, uint32
 	magazine->count = 0;
 	magazine->capacity_max = magazine_capacity(&cache->view.geometry);
 	magazine->capacity = MIN(magazine->capacity_max, LEAF_OBJECTS);
-	magazine->limit = cache->debugged ? 0 : cache->view.geometry.limit;
 	magazine->tick = tick;
 	magazine->held = held_under(slot_of(cache->peer), tick);
 	magazine->scan_from = 0;
@@ -84,6 +83,10 @@ struct magazine *magazine_get(slabd_cache *cache, struct magazine *stand_in)
 	magazine = magazine_of(cache);
 	if (!magazine->capacity || magazine->tick != tick)
 		magazine_reset(cache, magazine, tick);
+	/* To read the word of a wild handle, beyond the slabs, would allocate its page. */
+	magazine->limit = cache->debugged
+				  ? 0
+				  : slab_start(&cache->view.geometry, view_slab_end(&cache->view));
 	return magazine;
 }
 
@@ -97,8 +100,7 @@ bool magazine_refill(slabd_cache *cache, struct magazine *magazine)
 	/* The lowest goes on top. */
 	for (top = magazine->objects + magazine->count; leaf.bits; leaf.bits &= leaf.bits - 1) {
 		*--top = leaf.first + __builtin_ctzll(leaf.bits);
-		/* Each swap waits for the write to the object before, so misses would not overlap.
-		 */
+		/* Or these misses would not overlap: a swap waits for earlier writes. */
 		prefetch_for_write(object_address(cache, *top));
 	}
 	return magazine->count;

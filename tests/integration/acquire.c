@@ -355,6 +355,20 @@ static void bad_handles_are_refused_and_change_nothing(void **state)
 	EVENTUALLY(resident_bytes("c") < resident);
 }
 
+static void wild_handles_allocate_nothing(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 256, .limit = 1 << 20);
+	int64_t resident;
+
+	OK(slabd_release(cache, acquire(cache).handle));
+	resident = resident_bytes("c");
+	for (slabd_handle handle = 1 << 12; handle < 1 << 20; handle += 1 << 12) {
+		FAILS(slabd_release(cache, handle), ESTALE, "not from this cache");
+		FAILS(slabd_offer(cache, handle, 0, SLABD_ANYONE), ESTALE, "not from this cache");
+	}
+	assert_in_range(resident_bytes("c"), 0, resident + 4 * page_size());
+}
+
 static void a_handle_stays_stale_after_a_reap_a_destroy_and_a_restart(void **state)
 {
 	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 1);
@@ -399,6 +413,7 @@ int main(void)
 		TICKING_TEST(a_warm_cache_needs_no_system_call, "5ms"),
 		TEST(a_prefaulted_reserve_needs_no_page_fault),
 		TEST(bad_handles_are_refused_and_change_nothing),
+		TEST(wild_handles_allocate_nothing),
 		TEST(a_handle_stays_stale_after_a_reap_a_destroy_and_a_restart),
 	};
 
