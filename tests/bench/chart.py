@@ -4,8 +4,8 @@ import math
 import sys
 
 COLOURS = {"dpdk": "#d55e00", "dpdk+owner": "#e69f00", "glibc": "#0072b2", "boost": "#009e73",
-           "iceoryx": "#cc79a7"}
-ROW, LEFT, WIDTH = 26, 180, 750
+           "iceoryx": "#cc79a7", "jemalloc": "#56b4e9", "mimalloc": "#555555"}
+ROW, LEFT, WIDTH = 26, 180, 770
 
 
 def x_of(ratio):
@@ -17,13 +17,15 @@ def text(x, y, words, anchor="middle", colour="#222"):
 
 
 def draw(timings):
-    rows = {name: cells for name, cells in timings.items() if cells.keys() & COLOURS.keys()}
+    rows = {name: {peer: cell for peer, cell in cells.items() if cell["samples"]}
+            for name, cells in timings.items() if cells.keys() & COLOURS.keys()}
+    rows = {name: cells for name, cells in rows.items() if "slabd" in cells}
     bottom = 60 + ROW * len(rows)
     yield (f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 50}" '
            'font-family="sans-serif" font-size="13">'
            '<rect width="100%" height="100%" fill="white"/>')
     for position, (peer, colour) in enumerate(COLOURS.items()):
-        yield text(LEFT + 110 * position, 24, f"&#9679; {peer}", "start", colour)
+        yield text(10 + 108 * position, 24, f"&#9679; {peer}", "start", colour)
     for ratio in (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 32, 64, 128):
         yield f'<path d="M{x_of(ratio):.0f} 40V{bottom}" stroke="#{"222" if ratio == 1 else "ddd"}"/>'
         yield text(x_of(ratio), bottom + 16, f"{ratio:g}x")

@@ -41,8 +41,10 @@ TARGETS = [
 ]
 # A cache line is quicker than this between CPUs that share an L3, and slower between others.
 NEAR_NS = 100
+ROUNDS = 15
 # These run three times a round, so that CPUs that are now near and now far give enough of each.
 BY_DISTANCE = ["burst-2-processes", "burst-2-threads", "hand-off"]
+IN_PARALLEL = BY_DISTANCE + ["pair-2-processes", "pair-2-threads"]
 ICEORYX_POOLS = {"small": [(256, 1024), (4096, 64), (3 << 20, 24)], "frames": [(3110400, 8)]}
 
 
@@ -90,7 +92,8 @@ class Bench:
 
     def timings(self, workloads, rounds):
         """By row, which is a workload and perhaps a distance, and then by peer."""
-        cells = [(w, peer) for w in workloads for peer in WORKLOADS[w] if self.has(peer)]
+        cells = [(w, peer) for w in workloads for peer in WORKLOADS[w]
+                 if self.has(peer) and (w not in IN_PARALLEL or len(os.sched_getaffinity(0)) > 1)]
         cells += [cell for cell in cells if cell[0] in BY_DISTANCE] * 2
         samples = collections.defaultdict(list)
         with self.iceoryx_daemon("small"):
@@ -98,11 +101,14 @@ class Bench:
                 for workload, peer in random.sample(cells, len(cells)):
                     row, nanoseconds = self.time(peer, workload)
                     samples[row, peer].append(nanoseconds)
-        # A sample that began near and ended far is in no row, nor are a stray few of one kind.
-        rows = {w + distance: {peer: summarise(times) for peer in WORKLOADS[w]
-                               if len(times := samples[w + distance, peer]) > rounds // 3}
-                for w in workloads for distance in ("", ", near", ", far")}
-        return {row: peers for row, peers in rows.items() if "slabd" in peers}
+        # A sample that began near and ended far is in no row.
+        rows = {}
+        for w in workloads:
+            kinds = [w + distance for distance in (", near", ", far") if samples[w + distance, "slabd"]]
+            for row in kinds or [w]:
+                rows[row] = {peer: summarise(samples[row, peer]) for peer in WORKLOADS[w]
+                             if (w, peer) in cells}
+        return rows
 
     def instructions(self, workload):
         log = Path(self.scratch, "callgrind")
@@ -137,6 +143,8 @@ class Bench:
 
 
 def summarise(times):
+    if not times:
+        return {"samples": 0}
     ordered = sorted(times)
     median = statistics.median(ordered)
     spread = (ordered[len(ordered) * 3 // 4] - ordered[len(ordered) // 4]) / median
@@ -177,20 +185,27 @@ def workload_of(row):
 
 
 def cell_text(row, cells, peer):
-    if peer in cells:
-        return f"{cells[peer]['median_ns']:.1f} ({cells[peer]['spread']:.0%})"
-    return "skipped" if peer in WORKLOADS[workload_of(row)] else ""
+    if peer not in cells:
+        return "skipped" if peer in WORKLOADS[workload_of(row)] else ""
+    cell = cells[peer]
+    if not cell["samples"]:
+        return "no sample"
+    few = f", {cell['samples']} only" if cell["samples"] < ROUNDS else ""
+    return f"{cell['median_ns']:.1f} ({cell['spread']:.0%}{few})"
 
 
 def target_rows(timings):
     for (workload, against, target), (row, cells) in itertools.product(TARGETS, timings.items()):
-        other = timings.get(against, {}).get("slabd") or cells.get(against)
-        if workload_of(row) != workload or not other:
+        if workload_of(row) != workload:
             continue
-        ratios = {peer: cell["median_ns"] / other["median_ns"] for peer, cell in cells.items()}
-        missed = ratios["slabd"] > target
-        yield [row, against, f"{ratios['slabd']:.2f}x", f"{target}x", "missed" if missed else "met",
-               f"{ratios['dpdk+owner']:.2f}x" if against in POOLS and "dpdk+owner" in cells else ""]
+        other = timings.get(against, {}).get("slabd") or cells.get(against, {})
+        ratios = {peer: cell["median_ns"] / other["median_ns"] for peer, cell in cells.items()
+                  if cell["samples"] and other.get("samples")}
+        texts = {peer: f"{ratio:.2f}x" for peer, ratio in ratios.items()}
+        verdict = ("not measured" if "slabd" not in ratios
+                   else "met" if ratios["slabd"] <= target else "missed")
+        yield [row, against, texts.get("slabd", ""), f"{target}x", verdict,
+               texts.get("dpdk+owner", "") if against in POOLS else ""]
 
 
 def print_timings(timings):
@@ -210,7 +225,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.build, arguments.brief, scratch)
-        rounds = 1 if arguments.brief else 15
+        rounds = 1 if arguments.brief else ROUNDS
         results = {"timings": bench.timings(arguments.only or WORKLOADS, rounds)}
         print_timings(results["timings"])
         if arguments.only:
@@ -226,6 +241,8 @@ def main():
     print_table(["1080p to two readers", "frames a second", "CPU seconds", "peak MiB", "idle MiB"],
                 *([peer, *(f"{value:.1f}" for value in result.values())]
                   for peer, result in results["pipeline"].items()))
+    if "iceoryx" not in results["pipeline"]:
+        print("| iceoryx | skipped | | | |")
     (arguments.build / "bench.json").write_text(json.dumps(results, indent=1) + "\n")
 
 

@@ -39,7 +39,7 @@ static pid_t start_holder(slabd_cache *cache, size_t objects)
 
 struct death {
 	pid_t pid;
-	int64_t died_us, swept_us;
+	int64_t killed_us, swept_us;
 };
 
 static int on_event(const char *event, void *context)
@@ -47,25 +47,25 @@ static int on_event(const char *event, void *context)
 	struct death *death = context;
 
 	if (strstr(event, "\"listening\"")) {
+		death->killed_us = now_us();
 		kill(death->pid, SIGKILL);
-		waitpid(death->pid, NULL, 0);
-		death->died_us = now_us();
 	}
 	death->swept_us = now_us();
 	return strstr(event, "\"reclaim\"") != NULL;
 }
 
-/* From the return of waitpid() until the daemon announces the end of its sweep. */
+/* From the signal until the daemon announces the end of its sweep, so with the exit itself. */
 static double time_one_death(slabd *daemon, slabd_cache *cache, size_t objects)
 {
 	struct slabd_cache_stats stats = { .struct_size = sizeof(stats) };
 	struct death death = { start_holder(cache, objects) };
 
 	check(slabd_subscribe(daemon, "io.slabd.Monitor", NULL, on_event, &death));
+	waitpid(death.pid, NULL, 0);
 	check(slabd_cache_get_stats(cache, &stats));
 	if (stats.active_objects)
 		errx(1, "the sweep left objects in use");
-	return (double)(death.swept_us - death.died_us) / 1000;
+	return (double)(death.swept_us - death.killed_us) / 1000;
 }
 
 static void measure(slabd *daemon, size_t objects, size_t deaths)
@@ -90,8 +90,8 @@ int main(int argc, char **argv)
 	slabd *daemon;
 
 	check(slabd_connect(NULL, &daemon));
-	printf("\nms from a death until its objects are free\n%-16s %7s %7s %7s\n", "objects",
-	       "deaths", "median", "worst");
+	printf("\nms from a kill until the victim's objects are free\n%-16s %7s %7s %7s\n",
+	       "objects", "deaths", "median", "worst");
 	measure(daemon, 1000, deaths);
 	measure(daemon, 100000, deaths / 10);
 	measure(daemon, 1000000, deaths / 10);
