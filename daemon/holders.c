@@ -199,10 +199,10 @@ int handle_list_holders(struct request *request)
 	struct inquiry *inquiry;
 	int r = request_find_usable_cache(request);
 
-	r = r
-		    ?: request_allocate_state(request,
-					      sizeof(*inquiry) + request->cache->ledger->slot_end *
-									 sizeof(struct holding));
+	if (r < 0)
+		return r;
+	r = request_allocate_state(request, sizeof(*inquiry) + request->cache->ledger->slot_end *
+								       sizeof(struct holding));
 	if (r < 0)
 		return r;
 	inquiry = request->state;

@@ -43,7 +43,7 @@ static int create_file(const char *kind, const char *name, uint64_t size, int *r
 	if (*ret >= getdtablesize() - DESCRIPTORS_FOR_CLIENTS)
 		return fail(
 			EMFILE,
-			"the daemon has too few descriptors left for cache \"%s\"; destroy another, or raise LimitNOFILE=",
+			"the daemon has too few descriptors left for cache \"%s\"; destroy another, or raise its limit (LimitNOFILE=, ulimit -Hn)",
 			name);
 	return 0;
 }

@@ -7,7 +7,8 @@
  *	HELD -publish-> PUBLISHED -revoke-> SHARED
  *	HELD -share-> SHARED -last ticket let go-> FREE (see ticket.h)
  *
- * Only its owner moves a HELD word, so it needs no compare-and-swap; every other move is one.
+ * Only its owner moves a HELD word, or after its death the daemon, so that needs no
+ * compare-and-swap. Every other move is one.
  */
 #pragma once
 
@@ -96,7 +97,8 @@ void waiters_sleep(const struct view *view, int64_t timeout_us);
 
 /*
  * Says why what `word` stands for must be let go, or CAUSE_NONE. What is HELD may be condemned only
- * with all else that its owner holds, and once that owner can no longer touch it.
+ * with all else that its owner holds, and if that owner's slot can neither be used nor be given to
+ * another during the call. In the daemon, only the loop that sweeps gives out slots.
  */
 typedef enum cause judge_fn(uint64_t word, uint32_t index, void *context);
 

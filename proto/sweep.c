@@ -23,15 +23,16 @@ static uint64_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end
 			   void *context, struct tally *tally)
 {
 	atomic_word *const words = view->words;
-	uint64_t freed = 0, orphans = 0, dead_owner = UINT64_MAX;
+	uint64_t freed = 0, orphans = 0;
+	uint64_t orphaned_as = UINT64_MAX; /* the low half of the last orphan's word */
 
 	for (uint32_t index = first; index < end; index++) {
 		const uint64_t word = atomic_load(&words[index]);
 
 		/* Nobody else moves what the dead held, and they tend to hold it in runs. */
-		if ((uint32_t)word == dead_owner ||
+		if ((uint32_t)word == orphaned_as ||
 		    (state_of(word) == HELD && judge(word, index, context))) {
-			dead_owner = (uint32_t)word;
+			orphaned_as = (uint32_t)word;
 			object_release(&words[index], word, CAUSE_PEER_GONE);
 			orphans |= bit_of(index);
 		} else if (state_of(word) > HELD &&

@@ -105,8 +105,7 @@ static inline uint64_t word_advanced(uint64_t word, enum state state, uint32_t t
 	return generation_after(word) | word_make(0, state, tag);
 }
 
-/* Whether `word` is the handle's generation followed by `low`, in fewer instructions than masking.
- */
+/* Whether `word` is the handle's generation followed by `low`. Shorter than masking. */
 static inline bool word_is(uint64_t word, uint64_t handle, uint64_t low)
 {
 	return (word ^ low) + (uint32_t)handle == handle;
