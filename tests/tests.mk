@@ -10,7 +10,7 @@ TESTS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 SUPPORT := $(call objects,tests/support/*.c) $(PROTO)
 TEST_ENVIRONMENT = PATH="$(abspath $(BUILD)):$(abspath $(BUILD))/examples:$$PATH" BUILD=$(BUILD)
 
-.PHONY: test run-tests lint format abi arm64 model exhaustive soak fuzz packages vm
+.PHONY: test run-tests lint lint-tools format abi arm64 model exhaustive soak fuzz packages vm
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
@@ -39,9 +39,11 @@ SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci client tests systemd)
 format:
 	clang-format -i $(C_FILES)
 
-lint:
-	@tests/support/need-packages $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy \
-		$(PEER_PACKAGES)
+# Apart, because make looks up the peers' flags before it runs a recipe's first line.
+lint-tools: bench-peers
+	@tests/support/need-packages $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy
+
+lint: lint-tools
 	@! grep -rnE '#include "(daemon|client|tests)/' proto
 	@! grep -rnE '#include "(client|tests)/' daemon
 	@! grep -rnE '#include "(daemon|tests)/' client
@@ -57,8 +59,9 @@ lint:
 		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS) \
 		-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-abi: $(BUILD)/libslabd.so
-	@tests/support/need-packages abigail-tools
+abi:
+	@tests/support/need-packages $(BUILD_PACKAGES) abigail-tools
+	+@$(SUBMAKE) $(BUILD)/libslabd.so
 	tests/abi/check $(BUILD)/$(SONAME)
 
 # Compiles only, so that no arm64 libraries are needed; their headers are the same everywhere.
@@ -82,9 +85,11 @@ model:
 	tests/model/check
 
 exhaustive:
+	@tests/support/need-packages $(BUILD_PACKAGES) libcmocka-dev
 	+@EXHAUSTIVE=1 $(SUBMAKE) TEST_TIMEOUT=0 run/crash/every_instruction
 
 soak:
+	@tests/support/need-packages $(BUILD_PACKAGES) libcmocka-dev
 	+@KILLS=10000 $(SUBMAKE) TEST_TIMEOUT=0 run/crash/storm
 
 packages: deb
