@@ -27,6 +27,8 @@ static void try_to_open(void *argument)
 
 	become(attempt->uid, attempt->group);
 	REQUIRE(slabd_cache_open(fixture.link, "c", &cache) == attempt->expected);
+	REQUIRE(slabd_call(fixture.link, "io.slabd.Grow", "{\"name\":\"c\"}", NULL) ==
+		attempt->expected);
 }
 
 #define ASSERT_OPENS(...) child_join(spawn(try_to_open, &(struct attempt){ __VA_ARGS__ }))
@@ -41,6 +43,7 @@ static void attaching_follows_owner_group_and_mode(void **state)
 	ASSERT_OPENS(BOB, TEAM, -EACCES);
 	as(0, ALICE, NULL, "set c --mode 0660");
 	ASSERT_OPENS(BOB, TEAM, 0);
+	ASSERT_OPENS(TEAM, 0, 0);
 	ASSERT_OPENS(BOB, 0, -EACCES);
 	assert_contains(as(1, BOB, NULL, "shrink c"), "may not use");
 	assert_contains(as(1, BOB, NULL, "holders c"), "may not use");
@@ -58,6 +61,7 @@ static void only_the_owner_or_root_changes_or_destroys(void **state)
 	assert_contains(as(1, BOB, NULL, "reload"), "only root");
 	assert_contains(as(1, ALICE, NULL, "set c --owner 61002"), "only root");
 	assert_contains(as(1, ALICE, NULL, "set c --group 61100"), "not a member");
+	assert_contains(as(1, ALICE, NULL, "create d --size 1 --owner 61002"), "only root");
 	shell(0, "slabctl set c --owner 61002");
 	as(0, BOB, NULL, "destroy c");
 
@@ -89,6 +93,22 @@ static void an_attachment_outlasts_its_permission(void **state)
 	child_join(bob);
 }
 
+static void acquire_for_another_user(void *parameters)
+{
+	become(BOB, 0);
+	REQUIRE(slabd_call(fixture.link, "io.slabd.Acquire", parameters, NULL) == -EACCES);
+}
+
+static void a_peer_is_only_its_own_users_to_name(void **state)
+{
+	char parameters[64];
+
+	need_root();
+	snprintf(parameters, sizeof(parameters), "{\"name\":\"c\",\"peer\":\"%016llx\"}",
+		 (unsigned long long)peer_of(CREATE("c", .object_size = 1, .mode = 0666)));
+	child_join(spawn(acquire_for_another_user, parameters));
+}
+
 static void one_users_budget_is_not_anothers(void **state)
 {
 	need_root();
@@ -101,7 +121,10 @@ static void one_users_budget_is_not_anothers(void **state)
 	assert_contains(shell(1, "slabctl create r --size 1M --prewarm 7"),
 			"daemon's budget of 20 MiB");
 	as(0, ALICE, NULL, "shrink");
+	assert_int_equal(count_of("b", "total_objects"), 7);
 	shell(0, "slabctl create r --size 1M --prewarm 7");
+	shell(0, "slabctl set a2 --owner 61002");
+	as(0, ALICE, NULL, "create a3 --size 1");
 }
 
 static void a_reload_does_not_adopt_a_squatters_cache(void **state)
@@ -137,6 +160,7 @@ int main(void)
 		TEST(attaching_follows_owner_group_and_mode),
 		TEST(only_the_owner_or_root_changes_or_destroys),
 		TEST(an_attachment_outlasts_its_permission),
+		TEST(a_peer_is_only_its_own_users_to_name),
 		TEST(one_users_budget_is_not_anothers),
 		TEST(a_reload_does_not_adopt_a_squatters_cache),
 		TEST(daemon_and_clients_need_share_only_the_socket),

@@ -45,6 +45,7 @@ static void an_error_gives_file_line_and_cause(void **state)
 		{ "[daemon]\\nreap-interval = 30", ":2: reap-interval: \"30\" is not a duration" },
 		{ "[daemon]\\nmemory=1M\\n[cache a]\\nsize=1M\\nreserve=2",
 		  ":3: the caches so far need" },
+		{ "[daemon]\\nmemory=1M\\nmemory=2M", ":3: memory is given twice" },
 		{ "[daemon]\\nmemroy = 1G", ":2: unknown daemon option" },
 		{ "\\xff\\xfe[\\0d\\0", ":1: this is not plain text" },
 	};
@@ -72,21 +73,25 @@ static void the_shipped_file_is_valid_with_and_without_its_comments(void **state
 
 static void a_reload_changes_live_caches_and_drops_only_unused_ones(void **state)
 {
-	write_file("conf.d/a.conf",
-		   "[cache kept]\\nsize=64k\\n[cache busy]\\nsize=1\\n[cache idle]\\nsize=1");
+	write_file(
+		"conf.d/a.conf",
+		"[cache kept]\\nsize=64k\\n[cache busy]\\nsize=1\\n[cache idle]\\nsize=1\\n[cache open]\\nsize=1");
 	write_file("conf.d/a.conf.dpkg-old", "nonsense");
 	shell(0, "slabctl reload");
 	acquire(cache_open("busy"));
+	cache_open("open");
 
 	write_file("conf.d/a.conf", "[cache kept]\\nsize=64k\\nreserve=3\\nprewarm=5\\nmode=0666");
 	kill(fixture.daemon, SIGHUP);
 	EVENTUALLY(count_of("kept", "total_objects") == 5);
 	EVENTUALLY(strcmp(shell(0, "slabctl --json list | jq -j '.caches[] | .name, .mode'"),
-			  "busy0600kept0666") == 0);
+			  "busy0600kept0666open0600") == 0);
 	assert_int_equal(count_of("busy", "active_objects"), 1);
 
 	shell(0, "slabctl shrink");
 	EVENTUALLY(count_of("kept", "total_objects") == 3);
+	shell(0, "slabctl reload && slabctl set kept --mode 600");
+	assert_int_equal(count_of("kept", "total_objects"), 3);
 	shell(0, "slabctl set kept --reserve 0 && slabctl shrink");
 	EVENTUALLY(count_of("kept", "total_objects") == 0);
 	assert_contains(shell(2, "slabctl set kept --limit 9"), "does not take --limit");

@@ -205,6 +205,18 @@ static void unread_descriptors_are_bounded_and_stay_on_their_users_account(void 
 	assert_int_equal(count_of("c", "attachments"), 2);
 }
 
+static void a_connection_that_ends_with_descriptors_unread_still_counts(void **state)
+{
+	AUTO_CLOSE int socket = raw_connect();
+
+	CREATE("c", .object_size = 1);
+	raw_send(socket, "{\"method\":\"io.slabd.Attach\",\"parameters\":{\"name\":\"c\"}}");
+	shutdown(socket, SHUT_WR);
+	EVENTUALLY(is_hung_up(socket));
+	configure("[daemon]\nuser-connections = 2");
+	assert_contains(shell(1, "slabctl list"), "user-connections");
+}
+
 /* The last close of this socket waits a minute for data that its own listener never reads. */
 static int lingering_socket(int *listener)
 {
@@ -307,6 +319,7 @@ int main(void)
 		TEST(a_connection_that_does_not_read_is_paused_or_dropped_alone),
 		TEST(a_flood_of_connections_is_refused_to_its_user_and_logged_in_moderation),
 		TEST(unread_descriptors_are_bounded_and_stay_on_their_users_account),
+		TEST(a_connection_that_ends_with_descriptors_unread_still_counts),
 		TEST(a_descriptor_that_blocks_when_closed_does_not_block_the_daemon),
 		TEST(running_out_of_descriptors_is_an_error_to_whoever_asked),
 		TEST(a_small_cgroup_limit_is_an_error_and_not_a_kill),

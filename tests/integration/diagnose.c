@@ -45,6 +45,15 @@ static void a_leak_is_found_by_its_age_and_traced_to_its_call_site(void **state)
 	      "(slabctl holders c; slabctl --json holders c | jq -r '.. | strings') | LC_ALL=C grep '[^ -~]'");
 }
 
+static void an_age_is_never_overstated(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64);
+
+	/* As if taken just before the last tick. The next is an hour away. */
+	cache_view(cache)->words[handle_index(acquire(cache).handle)] |= DETAIL_MASK;
+	shell(0, "slabctl --json holders c --older-than 30min | jq -e '.objects == []'");
+}
+
 static void overrun(void *cache)
 {
 	struct slabd_object object = take_one(cache);
@@ -146,6 +155,18 @@ static void verify_finds_a_write_to_a_free_object_and_damaged_bookkeeping(void *
 	assert_contains(output, "no known state");
 }
 
+/* Not with slabctl, whose own detaching starts a sweep that frees the object. */
+static void verify_finds_an_owner_that_does_not_exist(void **state)
+{
+	char *reply;
+
+	cache_view(CREATE("c", .object_size = 64, .prewarm = 1))->words[0] =
+		word_make(1, HELD, tag_make(9, 0));
+	OK(slabd_call(fixture.link, "io.slabd.Verify", "{\"name\":\"c\"}", &reply));
+	assert_contains(reply, "a peer that does not exist");
+	free(reply);
+}
+
 static void use_correctly(void *cache)
 {
 	for (;;) {
@@ -207,11 +228,13 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TICKING_TEST(a_leak_is_found_by_its_age_and_traced_to_its_call_site, "50ms"),
+		TEST(an_age_is_never_overstated),
 		TEST(an_overrun_is_found_while_held_and_caught_at_release),
 		TEST(overruns_outlive_their_owner_are_counted_once_and_can_be_cleared),
 		TICKING_TEST(the_oldest_object_is_listed_among_thousands, "20ms"),
 		TEST(a_write_after_release_is_caught_at_the_next_acquire),
 		TEST(verify_finds_a_write_to_a_free_object_and_damaged_bookkeeping),
+		TEST(verify_finds_an_owner_that_does_not_exist),
 		TICKING_TEST(verify_raises_no_false_alarm_on_a_busy_cache, "5ms"),
 		TICKING_TEST(holders_tells_held_from_borrowed_untaken_and_published, "10ms"),
 		TICKING_TEST(counts_stay_right_with_a_million_objects, "100ms"),

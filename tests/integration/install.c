@@ -26,6 +26,7 @@ static void the_system_unit_is_valid_and_hardened(void **state)
 		skip();
 	shell(0,
 	      "MAKEFLAGS= make -s install BUILD=$BUILD PREFIX=$TEST_DIRECTORY/usr DESTDIR=/. && cd $TEST_DIRECTORY/usr/lib/systemd/system && "
+	      "grep -x User=slabd slabd.service && "
 	      "systemd-analyze verify --man=no ./slabd.service && systemd-analyze security --offline=true --threshold=15 ./slabd.service");
 }
 

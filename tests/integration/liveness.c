@@ -50,7 +50,7 @@ static void acquire_when_told(void *cache)
 
 static void a_sweep_spares_the_neighbours_of_the_dead(void **state)
 {
-	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 7);
+	slabd_cache *cache = CREATE("c", .object_size = 64, .prewarm = 7, .limit = 7);
 	struct child child = spawn(acquire_when_told, cache);
 	struct slabd_object mine[3];
 
@@ -65,6 +65,7 @@ static void a_sweep_spares_the_neighbours_of_the_dead(void **state)
 	}
 	child_kill(child);
 	EVENTUALLY(count_of("c", "reclaims") == 4);
+	assert_int_equal(__builtin_popcountll(cache_view(cache)->hints[0][0]), 4);
 	assert_gives_out(cache, 4);
 	OK(slabd_release_bulk(cache, mine, 3));
 }

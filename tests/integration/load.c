@@ -29,7 +29,7 @@ static void a_thousand_clients_share_one_cache(void **state)
 
 static void an_idle_daemon_is_small_and_does_not_wake(void **state)
 {
-	/* A few probes follow an attachment, so wait for a whole second without any. */
+	/* A few probes follow a detachment, so wait for a whole second without any. */
 	const char *quiet =
 		"switches() { cat /proc/%d/task/*/status | grep ctxt; }; "
 		"for _ in {1..15}; do before=$(switches); sleep 1.2; [ \"$(switches)\" = \"$before\" ] && exit; done; exit 1";
@@ -37,6 +37,7 @@ static void an_idle_daemon_is_small_and_does_not_wake(void **state)
 	if (SANITIZED)
 		skip();
 	acquire(CREATE("c", .object_size = 256));
+	cache_close(cache_open("c"));
 	shell(0, quiet, fixture.daemon);
 	assert_in_range(
 		strtol(shell(0, "awk '/VmRSS/ { print $2 }' /proc/%d/status", fixture.daemon), NULL,

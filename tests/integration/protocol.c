@@ -61,6 +61,7 @@ static void bad_calls_are_answered_and_the_connection_lives(void **state)
 		{ "io.slabd.CreateCache", "{'name':'c','object_size':1,'prototype_size':1}",
 		  "memfd" },
 		{ "io.slabd.CreateCache", "{'name':'\\u001b','object_size':1}", "\\\\x1b" },
+		{ "io.slabd.Grow", "{'name':'c','objects':-1}", "not negative" },
 		{ "io.slabd.ListCaches", "{}", "\"caches\":[]" },
 	};
 	AUTO_CLOSE int socket = raw_connect();

@@ -7,10 +7,12 @@
 #define SCREEN_SHOWS(text) EVENTUALLY(strstr(shell(0, TMUX "capture-pane -p | tr -s ' '"), text))
 #define TYPE(keys) shell(0, TMUX "send-keys " keys)
 
-/* The timeout ends it even if the test fails. */
+/* The timeout ends it even if the test fails. An interactive shell would ignore SIGTERM. */
 static void open_terminal(const char *command)
 {
-	shell(0, TMUX "new-session -d -x 100 -y 20 \"timeout --foreground 100 %s\" >/dev/null 2>&1",
+	shell(0,
+	      TMUX
+	      "new-session -d -x 100 -y 20 \"timeout --foreground -s KILL 100 %s\" >/dev/null 2>&1",
 	      command);
 }
 

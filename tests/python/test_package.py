@@ -140,12 +140,18 @@ def test_misuse_raises_and_does_not_crash(cache):
         cache.acquire()
 
 
-def test_a_wait_lets_other_threads_run_and_times_out(cache):
+def test_a_wait_lets_other_threads_run_and_times_out(cache, monkeypatch):
     held = cache.acquire_many(2)
     with pytest.raises(TimeoutError):
         cache.acquire(timeout=0.02)
     threading.Timer(0.02, held.pop).start()
     assert len(cache.acquire(timeout=None)) == 4096
+
+    # Between slices, other threads would run anyway.
+    monkeypatch.setattr(slabd, "_WAIT_SLICE_SECONDS", 20)
+    held.append(cache.acquire())
+    threading.Timer(0.02, held.pop).start()
+    cache.acquire(timeout=20)
 
 
 @pytest.mark.parametrize("wait", [lambda cache: cache.acquire(timeout=None),
@@ -172,6 +178,14 @@ def test_a_view_inherited_over_fork_is_readable_and_private(cache):
         os._exit(status)
     assert os.waitstatus_to_exitcode(os.waitpid(-1, 0)[1]) == 5
     assert array[0] == 5 and active(cache) == 1
+
+
+def test_a_child_that_leaves_a_with_block_leaves_its_parents_object_alone(cache):
+    with cache.acquire() as obj:
+        child = multiprocessing.get_context("fork").Process(target=obj.__exit__)
+        child.start()
+        child.join()
+        assert child.exitcode == 0 and active(cache) == 1
 
 
 def double(cache, handle):

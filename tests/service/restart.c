@@ -208,12 +208,14 @@ static void an_unknown_layout_is_left_for_a_daemon_that_knows_it(void **state)
 static void one_conflict_at_a_restart_leaves_the_rest_of_the_config_in_force(void **state)
 {
 	CREATE("c", .object_size = 64);
+	CREATE("big", .object_size = MIB, .reserve = 40);
 	shell(0,
 	      "printf '[daemon]\\nmemory=64M\\n[cache c]\\nsize=1\\n[cache d]\\nsize=1' >$XDG_CONFIG_HOME/slabd/slabd.conf");
 	crash();
 	assert_int_equal(count_of("c", "object_size"), 64);
 	assert_int_equal(count_of("d", "object_size"), 1);
 	assert_contains(shell(1, "slabctl set c --reserve 9000000"), "budget of 64 MiB");
+	assert_contains(shell(1, "slabctl create e --size 1M --reserve 40"), "budget of 64 MiB");
 }
 
 static void after_a_stop_a_client_finds_its_way_back(void **state)
