@@ -60,31 +60,29 @@ void converse(const void *bytes, size_t size)
 	close(ends[0]);
 }
 
+void harness_call(const char *method, const struct cache *cache, const char *more)
+{
+	char call[256];
+
+	snprintf(call, sizeof(call),
+		 "{\"method\":\"io.slabd.%s\",\"parameters\":{\"name\":\"%s\"%s}}", method,
+		 cache->name, more);
+	converse(call, strlen(call) + 1);
+}
+
 void harness_verify(void)
 {
 	verifying = true;
-	for_each_cache(cache) {
-		char call[256];
-
-		snprintf(call, sizeof(call),
-			 "{\"method\":\"io.slabd.Verify\",\"parameters\":{\"name\":\"%s\"}}",
-			 cache->name);
-		converse(call, strlen(call) + 1);
-	}
+	for_each_cache(cache)
+		harness_call("Verify", cache, "");
 	verifying = false;
 }
 
 void harness_reset(void)
 {
-	while (!list_is_empty(&caches)) {
-		char call[256];
-
-		snprintf(
-			call, sizeof(call),
-			"{\"method\":\"io.slabd.DestroyCache\",\"parameters\":{\"name\":\"%s\",\"force\":true}}",
-			container_of(caches.next, struct cache, link)->name);
-		converse(call, strlen(call) + 1);
-	}
+	while (!list_is_empty(&caches))
+		harness_call("DestroyCache", container_of(caches.next, struct cache, link),
+			     ",\"force\":true");
 	while (quota_total(RESOURCE_CACHES))
 		event_base_loop(loop, EVLOOP_ONCE);
 	for (int resource = 0; resource < RESOURCES; resource++)

@@ -1,7 +1,6 @@
 /* Any bytes at all, as what a client leaves in shared memory, and then every scan over them. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "daemon/peers.h"
 #include "tests/fuzz/harness.h"
@@ -39,7 +38,7 @@ static void apply(const struct cache *cache, const struct scribble *scribble)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct cache *cache;
-	char call[256];
+	char as_peer[32];
 	uint64_t peer;
 	int fds[2];
 
@@ -54,8 +53,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	     size -= sizeof(struct scribble), data += sizeof(struct scribble))
 		apply(cache, (const struct scribble *)data);
 
-	snprintf(call, sizeof(call), CALL("Acquire", ",\"peer\":\"%016" PRIx64 "\""), peer);
-	converse(call, strlen(call) + 1);
+	snprintf(as_peer, sizeof(as_peer), ",\"peer\":\"%016" PRIx64 "\"", peer);
+	harness_call("Acquire", cache, as_peer);
 	reclaim_tick(cache);
 	SAY(CALL("GetCache", "") "\0" CALL("Grow", "") "\0" CALL("Shrink",
 								 "") "\0" CALL("DestroyCache", ""));
