@@ -1,4 +1,4 @@
-VERSION := 0.2.0
+VERSION := 0.3.0
 SONAME := libslabd.so.0
 
 PREFIX ?= /usr/local
@@ -22,13 +22,13 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZER) -pthread -fPIC -fno-semanti
 LINK = $(CC) $(SANITIZER) -pthread $(CFLAGS) $(LDFLAGS)
 
 BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev \
-	libncurses-dev scdoc
+	libncurses-dev scdoc valgrind
 DAEMON_LIBS := -levent_core -ljansson -lsystemd -linih -lresolv
 CLI_LIBS := -ljansson -lncurses -ltinfo
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
-PROTO := $(call objects,proto/*/*.c)
-LIBRARY := $(call objects,client/lib/*.c) $(filter-out %/parse.o,$(PROTO))
+PROTO := $(call objects,proto/*/*.c proto/*/*/*.c)
+LIBRARY := $(call objects,client/lib/*.c client/lib/*/*.c) $(filter-out %/parse.o,$(PROTO))
 DAEMON := $(call objects,daemon/*.c daemon/*/*.c) $(PROTO) $(BUILD)/obj/interfaces.o
 EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(filter-out %/avbuffer.c,$(wildcard client/examples/*.c)))
 # For a program one directory below the shared library.

@@ -3,21 +3,20 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "daemon/cache/keeper.h"
-#include "daemon/cache/liveness.h"
-#include "daemon/cache/temporary.h"
-#include "daemon/cache/tick.h"
+#include "daemon/cache/destroy.h"
 #include "daemon/command.h"
 #include "daemon/config/reload.h"
 #include "daemon/core/access.h"
 #include "daemon/core/host.h"
 #include "daemon/core/log.h"
-#include "daemon/methods/monitor.h"
-#include "daemon/methods/progress.h"
-#include "daemon/methods/table.h"
+#include "daemon/methods/methods.h"
+#include "daemon/migrate/migrate.h"
+#include "daemon/peers/liveness.h"
+#include "daemon/peers/sweep.h"
+#include "daemon/restore.h"
+#include "daemon/store/keeper.h"
 #include "daemon/systemd/notify.h"
 #include "daemon/systemd/pressure.h"
-#include "daemon/systemd/restore.h"
 #include "daemon/systemd/store.h"
 #include "daemon/varlink/listener.h"
 
@@ -130,7 +129,7 @@ static void start_serving(struct waiter *waiter, const struct failure *config_fa
 		log_line(LOG_ERR, "running without the config, until it is reloaded: %s",
 			 config_failure->sentence);
 
-	r = listener_start();
+	r = migrations_start() ?: listener_start();
 	if (r == 0)
 		r = arguments->command ? command_start(arguments->command) : notify_ready();
 	if (r < 0)

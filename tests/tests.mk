@@ -2,9 +2,9 @@ include tests/python/python.mk
 
 # What the releases need besides, to be built from git history.
 RELEASE_PACKAGES := libcmocka-dev libmd-dev
-TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg libavutil-dev valgrind varlink-go git \
+TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg libavutil-dev varlink-go git \
 	 $(RELEASE_PACKAGES) pkg-config g++ socat jq systemd util-linux procps tmux zsh
-TEST_SOURCES := $(wildcard tests/integration/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
+TEST_SOURCES := $(wildcard tests/integration/*/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.
 TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)
 TEST_TIMEOUT ?= 600
@@ -20,14 +20,16 @@ $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
 	$(LINK) $^ -Wl,-z,now -lcmocka -ljansson $(LDLIBS) -o $@
 
-$(BUILD)/tests/integration/classes: | $(BUILD)/examples/avbuffer
-$(BUILD)/tests/integration/classes: LDLIBS += -lm
-$(BUILD)/tests/integration/queue_wait: LDLIBS += -levent_core
-$(BUILD)/tests/unit/policy: $(call objects,daemon/cache/policy.c)
+$(BUILD)/tests/integration/alloc/classes: | $(BUILD)/examples/avbuffer
+$(BUILD)/tests/integration/alloc/classes: LDLIBS += -lm
+$(BUILD)/tests/integration/queue/wait: LDLIBS += -levent_core
+$(BUILD)/tests/unit/policy: $(call objects,daemon/memory/policy.c)
+$(BUILD)/tests/unit/old_cache: $(call objects,daemon/migrate/old_cache.c daemon/store/memfd.c daemon/core/host.c \
+	daemon/core/log.c daemon/core/settings.c daemon/core/memory.c)
 $(BUILD)/tests/unit/store: LDLIBS += -lsystemd
-$(BUILD)/tests/unit/store: $(call objects,daemon/systemd/store.c daemon/systemd/names.c daemon/cache/keeper.c daemon/core/host.c)
+$(BUILD)/tests/unit/store: $(call objects,daemon/systemd/store.c daemon/store/keeper.c daemon/core/host.c)
 
-# "make run/integration/fork" runs one program.
+# "make run/integration/alloc/acquire" runs one program.
 run/%: $(BUILD)/tests/% all
 	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) $<
 
@@ -40,7 +42,7 @@ run/supervised/%: $(BUILD)/tests/service/% all $(if $(SANITIZE),,$(BUILD)/tests/
 	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) $<
 
 # Tests mostly wait, so several run at once; the one that waits for the real timer goes first.
-run-tests: run/integration/default_timer run/crash/every_instruction run/crash/queue_instructions \
+run-tests: run/integration/daemon/default_timer run/crash/every_instruction run/crash/queue_instructions \
 	run/service/restart run/supervised/restart run/supervised/queues $(if $(SANITIZE),,run/python) $(patsubst tests/%.c,run/%,$(TEST_SOURCES))
 
 test:
@@ -61,13 +63,15 @@ lint-tools: bench-peers
 lint: lint-tools
 	tests/lint/structure.py
 	@! grep -rn fail_system daemon || { echo 'the daemon uses fail_host(); see daemon/core/host.h'; false; }
+	@! grep -rnE '\bskip\(\)|pytest\.(mark\.)?(importor)?skip' tests --include='*.c' --include='*.py' --exclude=process.c || \
+		{ echo 'use skip_if(), so that CI can tell an expected skip'; false; }
 	flake8
 	MYPYPATH=client/python mypy --strict --no-warn-unused-ignores --ignore-missing-imports \
 		--cache-dir=build/mypy client/python/slabd client/python/setup.py client/examples/*.py \
 		tests/lint/structure.py
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SCRIPTS) client/cli/completion.bash
-	printf '%s\n' $(filter-out $(FOR_RELEASED_HEADERS),$(filter %.c,$(C_FILES))) | \
+	printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
 		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS) \
 		-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
@@ -82,7 +86,7 @@ arm64:
 	@tests/support/need-packages $(BUILD_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	+@$(SUBMAKE) CC=aarch64-linux-gnu-gcc BUILD=build/arm64 \
 		CPPFLAGS="-idirafter /usr/include -idirafter /usr/include/$$(gcc -dumpmachine)" \
-		$(patsubst %.c,build/arm64/obj/%.o,$(wildcard proto/*/*.c daemon/*.c daemon/*/*.c client/lib/*.c client/cli/*.c))
+		$(patsubst %.c,build/arm64/obj/%.o,$(filter-out client/python/% client/examples/% tests/%,$(filter %.c,$(C_FILES))))
 
 include tests/compat/compat.mk
 include tests/bench/bench.mk
@@ -104,7 +108,7 @@ exhaustive:
 
 limits:
 	@tests/support/need-packages $(BUILD_PACKAGES) libcmocka-dev
-	+@USE_16_GIB=1 $(SUBMAKE) run/integration/limits
+	+@USE_16_GIB=1 $(SUBMAKE) run/integration/daemon/limits
 
 soak:
 	@tests/support/need-packages $(BUILD_PACKAGES) libcmocka-dev

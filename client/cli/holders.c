@@ -1,12 +1,11 @@
-#include "client/cli/holders.h"
-
+/* Who has a cache's objects, and whether it is sound. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "client/cli/queues.h"
 #include "client/cli/table.h"
-#include "proto/shm/debug.h"
+#include "client/cli/verbs.h"
+#include "proto/shm/cache/debug.h"
 
 const struct column holder_columns[] = {
 	{ "PID", "pid", CELL_COUNT },

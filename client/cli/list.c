@@ -1,8 +1,8 @@
-#include "client/cli/list.h"
-
+/* slabctl list. */
 #include <string.h>
 
 #include "client/cli/table.h"
+#include "client/cli/verbs.h"
 
 #define NARROW_COLUMNS 8
 
@@ -33,7 +33,8 @@ int verb_list(const struct invocation *invocation)
 	struct column narrow[NARROW_COLUMNS + 1] = { 0 };
 	json_auto_t *reply = NULL;
 	int r = ask(invocation, "io.slabd.ListCaches", json_object(), &reply);
-	json_t *caches = json_object_get(reply, "caches");
+	json_t *caches = json_object_get(reply, "caches"), *upgrade;
+	size_t position;
 
 	if (r == 0)
 		r = table_sort(columns, caches, invocation->sort ?: "name");
@@ -43,5 +44,8 @@ int verb_list(const struct invocation *invocation)
 		return print_json(reply);
 	memcpy(narrow, columns, NARROW_COLUMNS * sizeof(*columns));
 	table_print(invocation->wide ? columns : narrow, caches);
-	return 0;
+	r = output_flush();
+	json_array_foreach(json_object_get(reply, "upgrades"), position, upgrade)
+		fprintf(stderr, "slabctl: %s\n", field_string(upgrade, "message"));
+	return r;
 }

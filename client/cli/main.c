@@ -2,15 +2,7 @@
 #include <stdio.h>
 
 #include "client/cli/arguments.h"
-#include "client/cli/holders.h"
-#include "client/cli/list.h"
-#include "client/cli/manage.h"
-#include "client/cli/objects.h"
-#include "client/cli/queues.h"
-#include "client/cli/show.h"
-#include "client/cli/stream.h"
-#include "client/cli/top.h"
-#include "client/cli/watch.h"
+#include "client/cli/verbs.h"
 
 /* clang-format off */
 static const struct verb verbs[] = {

@@ -1,5 +1,5 @@
-#include "client/cli/manage.h"
-
+/* The verbs that change things. They are silent unless asked for JSON. */
+#include "client/cli/verbs.h"
 #include "proto/varlink/options.h"
 
 static int change(const struct invocation *invocation, const char *method, json_t *parameters)

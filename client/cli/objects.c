@@ -1,5 +1,4 @@
-#include "client/cli/objects.h"
-
+/* put, get and rm: a file in an object. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -7,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "client/cli/input.h"
+#include "client/cli/verbs.h"
 
 /* How much of an oversized stream is counted for the message; it may have no end. */
 #define COUNTED_MAX (256 * MIB)

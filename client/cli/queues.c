@@ -1,7 +1,7 @@
-#include "client/cli/queues.h"
-
+/* The verbs that list, make and destroy queues. */
 #include <stdio.h>
 
+#include "client/cli/verbs.h"
 #include "proto/varlink/options.h"
 
 /* A rate needs two looks. */
@@ -43,9 +43,9 @@ int queues_ask(const struct invocation *invocation, const char *cache, json_t **
 	if (r == 0)
 		r = ask(invocation, "io.slabd.ListQueues", json_pack("{ss*}", "name", cache),
 			&reply);
-	if (r < 0 && r != -EOPNOTSUPP)
+	if (r < 0)
 		return r;
-	*ret = r < 0 ? json_array() : json_incref(json_object_get(reply, "queues"));
+	*ret = json_incref(json_object_get(reply, "queues"));
 	return 0;
 }
 
@@ -124,10 +124,7 @@ static int queue_ask(const struct invocation *invocation, const char *method, js
 	r = option_table_to_json(&queue_option_table, &invocation->queue_options, parameters);
 	if (r < 0)
 		return r;
-	r = ask(invocation, method, json_incref(parameters), ret);
-	return r == -EOPNOTSUPP ? fail(EOPNOTSUPP,
-				       "the slabd daemon is too old to have queues, so upgrade it")
-				: r;
+	return ask(invocation, method, json_incref(parameters), ret);
 }
 
 int queue_create_as_asked(const struct invocation *invocation, json_t **ret)

@@ -1,6 +1,6 @@
 #include "client/cli/sampler.h"
 
-#include "client/cli/queues.h"
+#include "client/cli/verbs.h"
 
 static void add_rate(json_t *cache, const json_t *before, int64_t elapsed_ms)
 {

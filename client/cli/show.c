@@ -1,9 +1,9 @@
-#include "client/cli/show.h"
-
+/* slabctl show. */
 #include <stdio.h>
 #include <string.h>
 
 #include "client/cli/table.h"
+#include "client/cli/verbs.h"
 #include "proto/varlink/options.h"
 
 #define MAP_WIDTH 64

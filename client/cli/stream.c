@@ -1,9 +1,8 @@
-#include "client/cli/stream.h"
-
+/* slabctl send and receive: a stream of bytes through a queue, which an empty message ends. */
 #include <stdio.h>
 
 #include "client/cli/input.h"
-#include "client/cli/queues.h"
+#include "client/cli/verbs.h"
 
 struct stream {
 	slabd_cache *cache;

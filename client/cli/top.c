@@ -1,11 +1,9 @@
-#include "client/cli/top.h"
-
+/* A live view of the caches, and of one cache's holders. */
 #include <ncurses.h>
 #include <string.h>
 
-#include "client/cli/holders.h"
-#include "client/cli/queues.h"
 #include "client/cli/sampler.h"
+#include "client/cli/verbs.h"
 
 #define INTERVAL_MS 1000
 #define TIMEOUT_MS 1000

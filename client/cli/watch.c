@@ -1,11 +1,10 @@
-#include "client/cli/watch.h"
-
+/* The verbs that feed other programs: monitor and metrics. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "client/cli/queues.h"
 #include "client/cli/table.h"
+#include "client/cli/verbs.h"
 
 static void print_event(const json_t *event)
 {
@@ -146,7 +145,7 @@ int verb_metrics(const struct invocation *invocation)
 	if (r < 0)
 		return r;
 	r = ask(invocation, "io.slabd.GetMemory", json_object(), &memory);
-	if (r < 0 && r != -EOPNOTSUPP)
+	if (r < 0)
 		return r;
 	json_object_set(reply, "queues", queues);
 	json_object_set(reply, "memory", memory);
@@ -156,7 +155,6 @@ int verb_metrics(const struct invocation *invocation)
 		metric_print(&cache_metrics[i], json_object_get(reply, "caches"));
 	for (size_t i = 0; i < ARRAY_SIZE(queue_metrics); i++)
 		metric_print(&queue_metrics[i], queues);
-	if (memory)
-		memory_metrics_print(memory);
+	memory_metrics_print(memory);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /*
  * A slabd_cache is one private, sparse mapping:
  *
- *	struct slabd_cache | struct lifeline | magazine | magazine | ...
+ *	struct slabd_cache | struct process_state | magazine | magazine | ...
  *			   |<-------- zero again in a forked child -------->|
  *
  * A thread finds its magazine by adding its own offset, the same for every cache. A magazine of
@@ -17,9 +17,9 @@
 #include <pthread.h>
 #include <slabd.h>
 
-#include "client/lib/mapping.h"
-#include "proto/shm/object.h"
-#include "proto/shm/refusal.h"
+#include "client/lib/attach/mapping.h"
+#include "proto/shm/cache/refusal.h"
+#include "proto/shm/cache/transitions.h"
 #include "proto/util/error.h"
 
 #define MAGAZINE_SIZE 4096
@@ -76,19 +76,11 @@ struct loss_check {
 	_Atomic bool lost;
 };
 
-/* This process's own copy of what proto/shm/footprint.h describes. */
-struct footprint {
-	atomic_word *shared; /* or NULL */
-	_Atomic uint32_t entries[FOOTPRINT_REGIONS];
-	_Atomic uint32_t meetings;
-	_Atomic bool anywhere;
-};
-
 /* What a fork must not carry over to the child, and so wipes. */
-struct lifeline {
+struct process_state {
 	_Atomic bool attached;
 	pthread_mutex_t attaching;
-	pthread_mutex_t marking; /* see checker.c */
+	pthread_mutex_t marking; /* see debug/checker.c */
 	struct shared_growth growth;
 	struct loss_check loss;
 };
@@ -102,7 +94,7 @@ struct inherited_view {
 #define SLABS_REMEMBERED 4096
 
 struct slabd_cache {
-	char padding[0xb80]; /* keeps `view` off the start of a page; see HEADER_AT */
+	char padding[0xb80]; /* keeps `view` off the start of a page; layout.c says why */
 	struct view view;
 	char *objects;
 	bool is_simple;
@@ -112,8 +104,8 @@ struct slabd_cache {
 	bool read_only;
 	char *general_magazines;
 	size_t general_magazine_size;
-	_Atomic uint64_t opened_bytes;	  /* of the range of objects; see reach.h */
-	_Atomic uint32_t pages_requested; /* as bits; see apart.c */
+	_Atomic uint64_t opened_bytes;	  /* of the range of objects; see attach/pages.h */
+	_Atomic uint32_t pages_requested; /* as bits; see alloc/magazine.c */
 	slabd_peer peer;
 
 	slabd *daemon;
@@ -123,7 +115,6 @@ struct slabd_cache {
 	char name[NAME_SIZE];
 	struct options options;
 	struct mapping mapping;
-	struct footprint footprint;
 	struct inherited_view *inherited_views;
 	struct slabd_cache *next, **link; /* in fork.c's list */
 	struct size_class classes[CLASSES_MAX];
@@ -131,17 +122,18 @@ struct slabd_cache {
 };
 
 /* A page boundary wherever Linux runs. */
-#define LIFELINE_OFFSET (64 * KIB)
-_Static_assert(sizeof(struct slabd_cache) <= LIFELINE_OFFSET, "they overlap");
-/* Always zeros: the magazine of a thread that has none. For the odd offset, see HEADER_AT. */
-#define NO_MAGAZINE_OFFSET (LIFELINE_OFFSET + 0x16c0)
-_Static_assert(LIFELINE_OFFSET + sizeof(struct lifeline) <= NO_MAGAZINE_OFFSET, "they overlap");
+#define PROCESS_STATE_OFFSET (64 * KIB)
+_Static_assert(sizeof(struct slabd_cache) <= PROCESS_STATE_OFFSET, "they overlap");
+/* Always zeros: the magazine of a thread that has none. layout.c explains the odd offset. */
+#define NO_MAGAZINE_OFFSET (PROCESS_STATE_OFFSET + 0x16c0)
+_Static_assert(PROCESS_STATE_OFFSET + sizeof(struct process_state) <= NO_MAGAZINE_OFFSET,
+	       "they overlap");
 #define FIRST_MAGAZINE_OFFSET (NO_MAGAZINE_OFFSET + MAGAZINE_SIZE)
 #define ATTACHMENT_SIZE (FIRST_MAGAZINE_OFFSET + (size_t)MAGAZINES * MAGAZINE_SIZE)
 
-static inline struct lifeline *lifeline_of(slabd_cache *cache)
+static inline struct process_state *process_state_of(slabd_cache *cache)
 {
-	return (struct lifeline *)((char *)cache + LIFELINE_OFFSET);
+	return (struct process_state *)((char *)cache + PROCESS_STATE_OFFSET);
 }
 
 static inline uint32_t cache_tick(const slabd_cache *cache)
@@ -151,10 +143,10 @@ static inline uint32_t cache_tick(const slabd_cache *cache)
 
 static inline const void *cache_prototype(const slabd_cache *cache)
 {
-	return (char *)cache->mapping.shared + cache->view.geometry.prototype_at;
+	return (char *)cache->mapping.shared + cache->view.geometry.at[ARRAY_PROTOTYPE];
 }
 
-/* For layout 1. locate.h serves any cache. */
+/* For a cache of one size. attach/locate.h serves any cache. */
 static inline void *object_address(const slabd_cache *cache, uint32_t index)
 {
 	return cache->objects + object_offset(&cache->view.geometry, index);
@@ -172,7 +164,7 @@ static inline bool is_freshly_held(const struct magazine *magazine, slabd_handle
 	       likely(word_is(word_peek(&magazine->words[index]), handle, magazine->held));
 }
 
-static inline int refuse(const slabd_cache *cache, slabd_handle handle)
+static inline int refuse_handle(const slabd_cache *cache, slabd_handle handle)
 {
 	handle_refuse(&cache->view, cache->name, handle, cache->peer);
 	return -ESTALE;
@@ -180,8 +172,9 @@ static inline int refuse(const slabd_cache *cache, slabd_handle handle)
 
 static inline int check_held(const slabd_cache *cache, slabd_handle handle)
 {
-	return likely(object_is_held_by(&cache->view, handle, cache->peer)) ? 0
-									    : refuse(cache, handle);
+	return likely(object_is_held_by(&cache->view, handle, cache->peer))
+		       ? 0
+		       : refuse_handle(cache, handle);
 }
 
 static inline int timeout_check(int timeout_ms)
@@ -189,4 +182,13 @@ static inline int timeout_check(int timeout_ms)
 	return likely(timeout_ms >= -1)
 		       ? 0
 		       : fail(EINVAL, "the timeout must be -1 or more, not %d", timeout_ms);
+}
+
+/* Returns true to one caller, once the time has come, and sets the next time. */
+static inline bool turn_take(_Atomic int64_t *due_us, int64_t interval_us)
+{
+	const int64_t now = now_us();
+	int64_t due = atomic_load(due_us);
+
+	return now >= due && atomic_compare_exchange_strong(due_us, &due, now + interval_us);
 }

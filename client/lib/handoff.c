@@ -2,11 +2,12 @@
 
 #include <inttypes.h>
 
-#include "client/lib/attachment.h"
-#include "client/lib/debug.h"
-#include "client/lib/locate.h"
-#include "proto/shm/sweep.h"
-#include "proto/shm/ticket.h"
+#include "client/lib/attach/attachment.h"
+#include "client/lib/attach/locate.h"
+#include "client/lib/debug/debug.h"
+#include "proto/shm/cache/sweep.h"
+#include "proto/shm/cache/ticket.h"
+#include "proto/util/bitset.h"
 #include "proto/util/error.h"
 
 NEVER_INLINE int check_sendable(slabd_cache *cache, slabd_handle handle, size_t length)
@@ -54,7 +55,7 @@ static ALWAYS_INLINE int prepare_to_take(slabd_cache *cache, slabd_handle handle
 
 	if (r < 0)
 		return r;
-	return likely(handle_is_present(&cache->view, handle)) ? 0 : refuse(cache, handle);
+	return likely(handle_is_present(&cache->view, handle)) ? 0 : refuse_handle(cache, handle);
 }
 
 int slabd_offer(slabd_cache *cache, slabd_handle handle, size_t length, slabd_peer taker)
@@ -90,7 +91,7 @@ int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *re
 	if (r < 0)
 		return r;
 	if (!object_claim(&cache->view.words[index], handle, cache->peer, taker_tag(cache)))
-		return refuse(cache, handle);
+		return refuse_handle(cache, handle);
 	describe_taken(cache, index, handle_after(handle, index), ret);
 	if (unlikely(cache->debugged))
 		debug_taken(cache, ret, CALLER);
@@ -99,24 +100,23 @@ int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *re
 
 static int check_readers(const slabd_cache *cache, const slabd_peer *readers, size_t count)
 {
-	uint64_t slots_seen[SLOTS / 64] = { 0 };
+	BITSET(slots_seen, SLOTS) = { 0 };
 
 	if (count > cache->view.geometry.max_readers)
 		return fail(EUSERS, "%zu readers are more than the max_readers of cache \"%s\", %u",
 			    count, cache->name, cache->view.geometry.max_readers);
 	for (size_t i = 0; i < count; i++) {
-		uint64_t *seen = &slots_seen[slot_of(readers[i]) / 64];
-		const uint64_t bit = UINT64_C(1) << slot_of(readers[i]) % 64;
+		const bool slot_was_seen = bitset_has(slots_seen, slot_of(readers[i]));
 
 		if (readers[i] == SLABD_ANYONE)
 			return fail(EINVAL,
 				    "SLABD_ANYONE cannot be a reader; publish the object instead");
-		for (size_t earlier = 0; *seen & bit && earlier < i; earlier++)
+		for (size_t earlier = 0; slot_was_seen && earlier < i; earlier++)
 			if (readers[earlier] == readers[i])
 				return fail(EINVAL,
 					    "peer %016" PRIx64 " is among the readers twice",
 					    readers[i]);
-		*seen |= bit;
+		bitset_add(slots_seen, slot_of(readers[i]));
 	}
 	return 0;
 }
@@ -184,7 +184,7 @@ int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *r
 			    "object %016" PRIx64 " of cache \"%s\" already has its max_readers, %u",
 			    handle, cache->name, cache->view.geometry.max_readers);
 	if (r < 0)
-		return refuse(cache, handle);
+		return refuse_handle(cache, handle);
 	describe_taken(cache, handle_index(handle), ticket, ret);
 	return 0;
 }
@@ -195,5 +195,5 @@ int slabd_revoke(slabd_cache *cache, slabd_handle handle)
 
 	if (r < 0)
 		return r;
-	return object_revoke(&cache->view, handle) ? 0 : refuse(cache, handle);
+	return object_revoke(&cache->view, handle) ? 0 : refuse_handle(cache, handle);
 }

@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "client/lib/checker.h"
-#include "client/lib/magazine.h"
+#include "client/lib/alloc/magazine.h"
+#include "client/lib/debug/checker.h"
 
 #define OBJECTS_AHEAD 3
 #define WORDS_AHEAD (CACHE_LINE / sizeof(atomic_word))

@@ -65,7 +65,7 @@ void cache_put(struct cache *cache)
 	free(cache->attachers);
 	free(cache->queues);
 	free(cache->pools);
-	free(cache->places.gaps);
+	free(cache->gaps.list);
 	cache_move_charges(cache, NULL);
 
 	for (int kind = 0; kind < WORK_KINDS; kind++)

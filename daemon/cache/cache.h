@@ -19,19 +19,20 @@
  *   locks.
  * - A worker thread runs one job for a cache's running piece of work (work.h), or for its creation.
  *   It may read the ID, the name, the geometry, the descriptors and the fixed options. It may also
- *   read which slabs are live and where they lie, because only the running piece of work changes
- * that. It writes only to the memory file, through system calls.
+ *   read which slabs are live and where they lie, because only the running piece of work
+ *   changes that. It writes only to the memory file, through system calls.
  * - Clients write the shared memory behind `view` at any moment, and may write anything. So the
  *   daemon reads each value there once, and lets none bound a loop or index an array unchecked.
  *   What it must be able to trust is in the ledger.
  */
 #pragma once
 
-#include "daemon/cache/ledger.h"
-#include "daemon/cache/places.h"
-#include "daemon/cache/policy.h"
-#include "daemon/cache/segment.h"
 #include "daemon/core/quota.h"
+#include "daemon/memory/policy.h"
+#include "daemon/store/gaps.h"
+#include "daemon/store/ledger.h"
+#include "daemon/store/segment.h"
+#include "proto/util/bitset.h"
 #include "proto/util/list.h"
 
 enum cache_state {
@@ -51,21 +52,30 @@ enum work_kind {
 	WORK_KINDS,
 };
 
-/* One size class of a cache. A cache without size classes has just one. */
+/*
+ * Whether a class's clients have the objects that they need.
+ *
+ *	SUPPLIED --a client asks--> ASKED --the count finds none free--> STARVED
+ *	    ^                         |                                     |
+ *	    +---the count finds some--+----a slab is added, or none can be--+
+ */
+enum pool_state {
+	POOL_SUPPLIED,
+	POOL_ASKED,
+	POOL_STARVED,
+};
+
+/* One size class of a cache. */
 struct pool {
 	uint32_t live_objects; /* slab.c keeps this */
 
-	/* demand.c keeps these three. */
+	/* Only memory/demand.c writes the rest. A goal is a number of objects in all, or 0. */
+	enum pool_state state;
+	uint32_t goal;	     /* which must be reached */
+	uint32_t ahead_goal; /* which may be declined */
 	struct demand demand;
 	uint32_t grow_mark;
 	bool outgrew_reserve; /* a client has asked, and it has not shrunk back to its reserve */
-
-	/* What ASSESS and GROW have to do for it. A goal is a number of objects in all, or 0. */
-	bool asked;	     /* by a client, and not yet counted */
-	bool starved;	     /* no object is free, and no slab has been added since */
-	uint32_t goal;	     /* which must be reached */
-	uint32_t ahead_goal; /* which may be declined */
-	uint32_t in_use;     /* by the count that a tick's reap is making */
 };
 
 struct cache {
@@ -78,7 +88,7 @@ struct cache {
 	uint64_t id;
 	char name[NAME_SIZE];
 	struct options options; /* complete */
-	uint32_t place;		/* with the keeper, or 0 */
+	uint32_t pair;		/* with the keeper, or 0 */
 	struct ledger ledger;
 	struct segment segment;
 	struct view view;
@@ -88,8 +98,8 @@ struct cache {
 	uint32_t live_slabs;
 	uint32_t live_objects;
 	uint32_t lowest_absent; /* every slab below this one is live */
-	uint64_t live_bytes;	/* this and the next are only for size classes */
-	struct places places;
+	uint64_t live_bytes;
+	struct gaps gaps;
 	struct pool *pools;
 
 	/* For the shrinker: when it last grew, gave slabs to another user, and then needed more. */
@@ -100,11 +110,7 @@ struct cache {
 	uint64_t charged[RESOURCES];
 	struct account **attachers; /* by slot: whom the attachment is charged to */
 	uint32_t attachers_size;
-	bool has_peer_of_revision_0;
-	uint16_t footprint_slots[FOOTPRINTS]; /* to whom each is lent, or 0 */
-	uint32_t next_footprint;
-	uint64_t tokens[SLOTS /
-			64]; /* a bit for each slot whose token is in place; see liveness.h */
+	BITSET(tokens, SLOTS); /* the slots whose tokens are in place; see peers/liveness.h */
 
 	struct queue **queues; /* by number; queue.c keeps these three */
 	uint32_t queues_size;
@@ -146,25 +152,14 @@ static inline bool cache_is_destroyed(const struct cache *cache)
 
 static inline bool slab_is_live(const struct cache *cache, uint32_t slab)
 {
-	return cache->ledger.slabs[slab].live;
-}
-
-static inline bool slot_has_token(const struct cache *cache, uint32_t slot)
-{
-	return cache->tokens[slot / 64] >> slot % 64 & 1;
-}
-
-static inline void slot_set_token(struct cache *cache, uint32_t slot, bool in_place)
-{
-	cache->tokens[slot / 64] &= ~(UINT64_C(1) << slot % 64);
-	cache->tokens[slot / 64] |= (uint64_t)in_place << slot % 64;
+	return word_peek(&cache->ledger.table[slab]);
 }
 
 static inline void cache_update_peak(struct cache *cache, uint64_t objects_in_use)
 {
 	struct counters *counters = cache->ledger.counters;
 
-	if (!has_classes(&cache->view.geometry) && atomic_load(&cache->view.annex->met_limit))
+	if (!has_classes(&cache->view.geometry) && atomic_load(&cache->view.header->met_limit))
 		objects_in_use = cache->options.limit;
 	counters->peak_objects = MAX(counters->peak_objects, objects_in_use);
 }

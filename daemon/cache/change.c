@@ -1,7 +1,7 @@
 #include "daemon/cache/change.h"
 
-#include "daemon/cache/grow.h"
-#include "daemon/cache/room.h"
+#include "daemon/memory/cost.h"
+#include "daemon/memory/grow.h"
 
 /* A prewarm happens when it is set, not again at each reload. */
 static uint64_t objects_wanted(const struct cache *cache, const struct options *options)

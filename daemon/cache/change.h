@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/cache/cache.h"
-#include "daemon/cache/room.h"
 #include "daemon/core/loop.h"
+#include "daemon/memory/cost.h"
 
 /* The accounts as they would be after a change, so that several changes can be checked together. */
 struct booking {

@@ -4,15 +4,14 @@
  */
 #include "daemon/cache/create.h"
 
-#include "daemon/cache/cost.h"
 #include "daemon/cache/destroy.h"
 #include "daemon/cache/events.h"
-#include "daemon/cache/grow.h"
-#include "daemon/cache/keeper.h"
 #include "daemon/cache/open.h"
-#include "daemon/cache/room.h"
 #include "daemon/core/log.h"
 #include "daemon/core/worker.h"
+#include "daemon/memory/cost.h"
+#include "daemon/memory/grow.h"
+#include "daemon/store/keeper.h"
 
 struct creation {
 	struct cache *cache;
@@ -63,7 +62,7 @@ static int creation_store(struct job *job)
 {
 	const struct cache *cache = container_of(job, struct creation, job)->cache;
 
-	return keeper ? keeper->add(KEPT_CACHE, cache->place, cache->ledger.fd, cache->segment.fd)
+	return keeper ? keeper->add(KEPT_CACHE, cache->pair, cache->ledger.fd, cache->segment.fd)
 		      : 0;
 }
 
@@ -94,7 +93,7 @@ static int creation_copy_prototype(struct job *job)
 	struct creation *creation = container_of(job, struct creation, job);
 	const struct cache *cache = creation->cache;
 	AUTO_CLOSE int fd = take_fd(&creation->prototype_fd);
-	int r = segment_copy_prototype(&cache->segment, fd, cache->options.prototype_size);
+	int r = segment_copy_prototype(&cache->segment, fd, 0);
 
 	if (r < 0)
 		error_set("cannot copy the prototype of cache \"%s\": %s", cache->name,
@@ -106,7 +105,7 @@ static int budgets_check(const struct geometry *geometry, const struct options *
 {
 	const uint64_t needs[RESOURCES] = {
 		[RESOURCE_CACHES] = 1,
-		[RESOURCE_ADDRESS_SPACE] = geometry->prototype_at,
+		[RESOURCE_ADDRESS_SPACE] = geometry->at[ARRAY_PROTOTYPE],
 	};
 	static const enum resource order[] = { RESOURCE_CACHES, RESOURCE_ADDRESS_SPACE };
 	struct account *account = account_get(options->owner);
@@ -122,14 +121,14 @@ static int budgets_check(const struct geometry *geometry, const struct options *
 static int cache_make_files(struct cache *cache)
 {
 	struct geometry *geometry = &cache->segment.geometry;
-	int r = geometry_compute(geometry, &cache->options, layout_for(&cache->options));
+	int r = geometry_compute(geometry, &cache->options);
 
 	if (r < 0)
 		return r;
 	r = budgets_check(geometry, &cache->options);
 	if (r < 0)
 		return r;
-	r = keeper ? keeper->reserve(&cache->place) : 0;
+	r = keeper ? keeper->reserve(&cache->pair) : 0;
 	if (r < 0)
 		return r;
 	r = segment_create(&cache->segment, cache->name);
@@ -142,9 +141,8 @@ struct need cache_creation_need(const struct options *options)
 {
 	struct geometry geometry;
 
-	return geometry_compute(&geometry, options, layout_for(options)) < 0
-		       ? need_of_bytes(0)
-		       : need_initial(&geometry, options);
+	return geometry_compute(&geometry, options) < 0 ? need_of_bytes(0)
+							: need_initial(&geometry, options);
 }
 
 int cache_create(const char *name, const struct options *options, int prototype_fd,
@@ -162,8 +160,8 @@ int cache_create(const char *name, const struct options *options, int prototype_
 	creation = calloc(1, sizeof(*creation));
 	r = creation ? cache_make_files(cache) ?: cache_open(cache) : fail_memory();
 	if (r < 0) {
-		if (cache->place)
-			keeper->release(cache->place);
+		if (cache->pair)
+			keeper->release(cache->pair);
 		free(creation);
 		cache_put(cache);
 		return r;

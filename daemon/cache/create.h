@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/cache/cache.h"
-#include "daemon/cache/room.h"
+#include "daemon/memory/cost.h"
 
 /*
  * The options are complete. On success it takes `prototype_fd`, which may be -1, and the name is

@@ -3,16 +3,16 @@
 #include <inttypes.h>
 
 #include "daemon/cache/events.h"
-#include "daemon/cache/keeper.h"
-#include "daemon/cache/liveness.h"
-#include "daemon/cache/peers.h"
-#include "daemon/cache/queue.h"
 #include "daemon/cache/registry.h"
 #include "daemon/cache/slab.h"
-#include "daemon/cache/sweep.h"
 #include "daemon/core/log.h"
 #include "daemon/core/worker.h"
-#include "proto/shm/shortage.h"
+#include "daemon/peers/liveness.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
+#include "daemon/queue/queue.h"
+#include "daemon/store/keeper.h"
+#include "proto/shm/cache/shortage.h"
 
 struct destruction {
 	struct work work;
@@ -55,18 +55,18 @@ static int destroy_files(struct job *job)
 
 	/* If this fails, the memory still goes once the last client has detached. */
 	segment_punch_everything(&cache->segment);
-	return keeper ? keeper->remove(KEPT_CACHE, cache->place) : 0;
+	return keeper ? keeper->remove(KEPT_CACHE, cache->pair) : 0;
 }
 
 static void destroy_end(struct job *job, const struct failure *failure)
 {
 	struct work *work = &container_of(job, struct destruction, job)->work;
 
-	/* Files that are still stored keep their place, until the next daemon removes them. */
+	/* Files that are still stored keep their pair, until the next daemon removes them. */
 	if (failure)
 		log_limited(LOG_WARNING, "cache \"%s\": %s", work->cache->name, failure->sentence);
 	else if (keeper)
-		keeper->release(work->cache->place);
+		keeper->release(work->cache->pair);
 	/* Each queue gives its own charge back. */
 	cache_charge(work->cache, RESOURCE_MEMORY,
 		     (int64_t)(work->cache->queues_cost - work->cache->charged[RESOURCE_MEMORY]));
@@ -171,4 +171,64 @@ int destroy_init(struct cache *cache)
 	int r = work_create(cache, WORK_DESTROY, sizeof(struct destruction), destroy_start);
 
 	return r ?: work_create(cache, WORK_MEND, sizeof(struct mending), mend_start);
+}
+
+/* So that many creations do not each cost a walk through all caches. */
+#define CHECK_INTERVAL_MIN_MS 250
+
+static struct event *timer;
+
+/* Returns in how many milliseconds to look again, or 0. */
+static int64_t temporary_check(struct cache *cache)
+{
+	const bool was_attached = cache->ledger.header->slot_end > 1;
+	const int64_t grace_left = cache->opened_ms + TEMPORARY_GRACE_MS - now_ms();
+
+	if (!cache->options.temporary || !cache_is_ready(cache) || peers_alive(cache))
+		return 0;
+	if (!was_attached && grace_left > 0)
+		return grace_left;
+	cache_destroy_if_unattached(cache);
+	return 0;
+}
+
+static void temporary_check_all(evutil_socket_t fd, short what, void *context)
+{
+	int64_t next_ms = INT64_MAX;
+
+	for_each_cache(cache) {
+		const int64_t left = temporary_check(cache) ?: INT64_MAX;
+
+		next_ms = MIN(next_ms, left);
+	}
+	if (next_ms != INT64_MAX)
+		timer_arm(timer, MAX(next_ms, CHECK_INTERVAL_MIN_MS));
+}
+
+static void temporary_hear(const struct cache_event *event)
+{
+	struct cache *cache = event->kind == EVENT_CREATED || event->kind == EVENT_DETACHED
+				      ? registry_find(event->cache)
+				      : NULL;
+
+	if (!cache || !cache->options.temporary)
+		return;
+	/* The grace period starts when a long prewarm has ended. */
+	if (event->kind == EVENT_CREATED)
+		cache->opened_ms = now_ms();
+	if (temporary_check(cache) && !evtimer_pending(timer, NULL))
+		timer_arm(timer, TEMPORARY_GRACE_MS);
+}
+
+/* The first check comes after the caches have been restored. */
+int temporary_init(void)
+{
+	static struct event_listener listener = { .hear = temporary_hear };
+
+	timer = evtimer_new(loop, temporary_check_all, NULL);
+	if (!timer)
+		return fail_memory();
+	events_listen(&listener);
+	timer_arm(timer, 0);
+	return 0;
 }

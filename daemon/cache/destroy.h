@@ -11,3 +11,10 @@ int destroy_init(struct cache *cache);
 void cache_destroy_if_unattached(struct cache *cache);
 /* With `force`, objects in use are no obstacle so long as nobody is attached. */
 void cache_destroy(struct cache *cache, bool force, struct waiter *waiter);
+
+/* Destroys each temporary cache once nobody is attached to it. */
+
+/* One that has never been attached to gets this long, from its creation or the daemon's start. */
+#define TEMPORARY_GRACE_MS 10000
+
+int temporary_init(void);

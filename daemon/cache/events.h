@@ -16,6 +16,7 @@ enum event_kind {
 	EVENT_REDELIVERED,
 	EVENT_ABANDONED, /* their deliveries were used up */
 	EVENT_SKIPPED,	 /* by subscribers that drop */
+	EVENT_MIGRATED,	 /* from an earlier format, and now ready */
 	EVENT_CHARGED,	 /* what the cache counts against the budgets has changed */
 	EVENT_DETACHED,	 /* a sweep has ended, so there may be fewer attachments */
 	EVENT_PROGRESS,	 /* a growth has allocated more pages */

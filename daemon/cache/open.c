@@ -2,20 +2,19 @@
 
 #include <string.h>
 
-#include "daemon/cache/assess.h"
-#include "daemon/cache/cost.h"
-#include "daemon/cache/demand.h"
 #include "daemon/cache/destroy.h"
-#include "daemon/cache/grow.h"
-#include "daemon/cache/liveness.h"
-#include "daemon/cache/peers.h"
-#include "daemon/cache/queue.h"
-#include "daemon/cache/queue_sweep.h"
-#include "daemon/cache/reap.h"
 #include "daemon/cache/registry.h"
 #include "daemon/cache/slab.h"
-#include "daemon/cache/sweep.h"
 #include "daemon/core/log.h"
+#include "daemon/memory/cost.h"
+#include "daemon/memory/demand.h"
+#include "daemon/memory/grow.h"
+#include "daemon/memory/reap.h"
+#include "daemon/peers/liveness.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
+#include "daemon/queue/queue.h"
+#include "daemon/queue/sweep.h"
 
 static int charges_init(struct cache *cache)
 {
@@ -25,8 +24,8 @@ static int charges_init(struct cache *cache)
 	if (!cache->account)
 		return fail_memory();
 	cache_charge(cache, RESOURCE_CACHES, 1);
-	cache_charge(cache, RESOURCE_ADDRESS_SPACE, (int64_t)geometry->prototype_at);
-	cache_charge(cache, RESOURCE_MEMORY, (int64_t)cost_fixed(geometry, &cache->options));
+	cache_charge(cache, RESOURCE_ADDRESS_SPACE, (int64_t)geometry->at[ARRAY_PROTOTYPE]);
+	cache_charge(cache, RESOURCE_MEMORY, (int64_t)cost_fixed(geometry));
 	return slabs_restore(cache) ?: peers_restore(cache);
 }
 
@@ -47,15 +46,15 @@ static void cache_abandon(struct cache *cache)
 int cache_open(struct cache *cache)
 {
 	static int (*const steps[])(struct cache *) = {
-		demand_init,  charges_init, assess_init,    grow_init, reap_init,
+		demand_init,  charges_init, grow_init,	    reap_init,
 		destroy_init, sweep_init,   liveness_start, name_init,
 	};
 
 	cache->id = cache->ledger.header->id;
 	view_init(&cache->view, &cache->segment.geometry, cache->segment.bookkeeping);
 	cache->shared_table = cache->view.table;
-	cache->view.table = cache->shared_table ? cache->ledger.table : NULL;
-	atomic_store(&cache->view.annex->has_absent, true);
+	cache->view.table = cache->ledger.table;
+	atomic_store(&cache->view.header->has_absent, true);
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		const int r = steps[i](cache);
 
@@ -79,7 +78,7 @@ static int queues_restore(struct cache *cache, const struct remains *remains)
 
 		if (record->state != QUEUE_LIVE)
 			continue;
-		if (!remains->take_queue(remains, record->place, &memory_fd, &event_fd)) {
+		if (!remains->take_queue(remains, record->pair, &memory_fd, &event_fd)) {
 			log_line(LOG_ERR,
 				 "cache \"%s\": the service manager has not kept queue \"%s\"",
 				 cache->name, record->name);
@@ -106,9 +105,6 @@ static void cache_recover(struct cache *cache)
 		return;
 	}
 	cache->state = CACHE_READY;
-	/* What is held now is no rise in its load. */
-	for (uint32_t class = 0; class < cache->view.geometry.classes; class ++)
-		cache->pools[class].demand.most_held = UINT32_MAX;
 	work_request(cache, WORK_MEND, NULL);
 	work_request(cache, WORK_SCRUB, NULL);
 	grow_to(cache, 0, cache->options.reserve, NULL);
@@ -117,7 +113,7 @@ static void cache_recover(struct cache *cache)
 		sweep_every_word(cache, NULL);
 }
 
-static int cache_load(struct cache *cache)
+static int cache_load(struct cache *cache, bool (*name_is_taken)(const char *name))
 {
 	struct ledger_header *header;
 	bool displaced;
@@ -126,7 +122,7 @@ static int cache_load(struct cache *cache)
 	if (r < 0)
 		return r;
 	header = cache->ledger.header;
-	displaced = header->displaced || (registry_find(header->name) && !header->destroyed);
+	displaced = header->displaced || (name_is_taken(header->name) && !header->destroyed);
 	if (displaced)
 		name_displace(cache->name, header->name, header->id);
 	else
@@ -152,10 +148,10 @@ int cache_restore(const struct remains *remains)
 		close(remains->memory_fd);
 		return r;
 	}
-	cache->place = remains->place;
+	cache->pair = remains->pair;
 	cache->ledger.fd = remains->ledger_fd;
 	cache->segment.fd = remains->memory_fd;
-	r = cache_load(cache) ?: queues_restore(cache, remains);
+	r = cache_load(cache, remains->name_is_taken) ?: queues_restore(cache, remains);
 	if (r == 0)
 		cache_recover(cache);
 	cache_put(cache);

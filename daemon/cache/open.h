@@ -5,19 +5,20 @@
 
 /*
  * For a cache whose ledger, options and segment are in place: charges its owner, prepares its
- * work, starts to watch its attachments, and registers it. It writes to neither file.
+ * work, starts to watch its attachments, and registers it.
  */
 int cache_open(struct cache *cache);
 
 /* What an earlier daemon left of one cache. */
 struct remains {
-	uint32_t place;
+	uint32_t pair;
 	int ledger_fd, memory_fd;
 	/*
 	 * Hands over the files that are kept for one of its queues. Returns whether there are any.
 	 */
-	bool (*take_queue)(const struct remains *remains, uint32_t place, int *ret_memory_fd,
+	bool (*take_queue)(const struct remains *remains, uint32_t pair, int *ret_memory_fd,
 			   int *ret_event_fd);
+	bool (*name_is_taken)(const char *name); /* by a cache that has the better claim */
 	void *context;
 };
 

@@ -1,9 +1,9 @@
 #include "daemon/cache/slab.h"
 
-#include "daemon/cache/cost.h"
 #include "daemon/core/random.h"
-#include "proto/shm/hints.h"
-#include "proto/shm/object.h"
+#include "daemon/memory/cost.h"
+#include "proto/shm/cache/hints.h"
+#include "proto/shm/cache/transitions.h"
 
 #define ABSENT_SLABS_A_STEP 4096
 
@@ -40,41 +40,32 @@ bool slab_looks_free(const struct cache *cache, uint32_t slab)
 
 struct extent slab_extent(const struct cache *cache, uint32_t slab)
 {
-	const struct geometry *geometry = &cache->view.geometry;
-	const uint64_t place = slab_offset(geometry, slab);
+	const struct view *view = &cache->view;
 
-	if (!cache->view.table)
-		return (struct extent){ place, slab_offset(geometry, slab + 1) - place };
-	return (struct extent){ entry_place(cache->view.table[slab]),
-				size_class_of(geometry, slab_class(&cache->view, slab)).slab_size };
+	return (struct extent){
+		entry_offset(view->table[slab]),
+		slab_shape(&view->geometry, slab_class(view, slab), slab).slab_size
+	};
 }
 
 static void count_live(struct cache *cache, uint32_t slab, int sign)
 {
 	const struct view *view = &cache->view;
 	const uint32_t objects = slab_stop(view, slab) - slab_start(&view->geometry, slab);
+	const struct extent extent = slab_extent(cache, slab);
 
 	cache->live_slabs += sign;
 	cache->live_objects += sign * objects;
 	cache->pools[slab_class(view, slab)].live_objects += sign * objects;
-	if (has_classes(&view->geometry)) {
-		const struct extent extent = slab_extent(cache, slab);
-
-		cache->live_bytes += sign * extent.size;
-		(sign > 0 ? places_take : places_give_back)(&cache->places, extent);
-	}
+	cache->live_bytes += sign * extent.size;
+	(sign > 0 ? gaps_take : gaps_give_back)(&cache->gaps, extent);
 }
 
 int slabs_restore(struct cache *cache)
 {
-	const struct geometry *geometry = &cache->view.geometry;
-
-	if (has_classes(geometry)) {
-		if (places_reserve(&cache->places, cache->ledger.header->slab_end) < 0)
-			return -ENOMEM;
-		places_give_back(&cache->places,
-				 (struct extent){ 0, geometry->size - geometry->objects_at });
-	}
+	if (gaps_reserve(&cache->gaps, cache->ledger.header->slab_end) < 0)
+		return -ENOMEM;
+	gaps_give_back(&cache->gaps, (struct extent){ 0, cache->view.geometry.range_bytes });
 	for (uint32_t slab = 0; slab < cache->ledger.header->slab_end; slab++) {
 		if (!slab_is_live(cache, slab))
 			continue;
@@ -109,20 +100,12 @@ void slab_fill(struct cache *cache, uint32_t slab)
 	const uint32_t end = slab_stop(view, slab);
 	uint32_t generations = 0;
 
-	if (view->table)
-		atomic_store(&cache->shared_table[slab], view->table[slab]);
-	/* Present first: a client may hold an object as soon as its word is FREE. */
+	/* The entry comes first, since a client may hold an object as soon as its word is FREE. */
 	atomic_store(&view->header->slab_end, cache->ledger.header->slab_end);
-	atomic_store(&view->present[slab], true);
-	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		uint64_t word = word_peek(&view->words[index]);
-
-		if (state_of(word) == ABSENT) {
-			word = word_make(next_generation(), FREE, CAUSE_NONE);
-			atomic_store_explicit(&view->words[index], word, memory_order_release);
-		}
-		generations += generation_counted(word);
-	}
+	atomic_store(&cache->shared_table[slab], view->table[slab]);
+	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++)
+		generations +=
+			generation_counted(object_make(&view->words[index], next_generation()));
 	cache->ledger.slabs[slab].generations = generations;
 	slab_announce(view, slab);
 }
@@ -135,18 +118,18 @@ uint32_t slab_lowest_absent(struct cache *cache)
 	return cache->lowest_absent;
 }
 
-void slab_open(struct cache *cache, uint32_t slab, uint32_t class, uint64_t place)
+void slab_open(struct cache *cache, uint32_t slab, uint32_t class, uint64_t offset)
 {
+	const struct geometry *geometry = &cache->view.geometry;
 	struct ledger_header *header = cache->ledger.header;
 
-	if (cache->view.table)
-		cache->view.table[slab] = entry_make(
-			class, size_class_of(&cache->view.geometry, class).objects, place);
+	ASSERT(has_classes(geometry) ||
+	       offset == object_offset(geometry, slab_start(geometry, slab)));
+	/* A new daemon looks at no slab from slab_end on, so that is stored before the entry. */
 	header->slab_end = MAX(header->slab_end, slab + 1);
 	slab_note_use(&cache->ledger.slabs[slab]);
-	/* A new daemon looks at no slab from slab_end on, so that must be stored first. */
-	atomic_signal_fence(memory_order_seq_cst);
-	cache->ledger.slabs[slab].live = true;
+	atomic_store(&cache->ledger.table[slab],
+		     entry_make(class, slab_shape(geometry, class, slab).objects, offset));
 	count_live(cache, slab, 1);
 	slab_fill(cache, slab);
 }
@@ -156,11 +139,9 @@ bool slab_close(struct cache *cache, uint32_t slab)
 	const struct view *view = &cache->view;
 	const uint32_t end = slab_stop(view, slab);
 
-	atomic_store(&view->annex->has_absent, true);
+	atomic_store(&view->header->has_absent, true);
 	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		uint64_t word = word_peek(&view->words[index]);
-
-		if (word && (state_of(word) != FREE || !word_swap(&view->words[index], word, 0))) {
+		if (!object_unmake(&view->words[index])) {
 			slab_fill(cache, slab);
 			return false;
 		}
@@ -172,19 +153,18 @@ void slab_retire(struct cache *cache, uint32_t slab)
 {
 	struct ledger_header *header = cache->ledger.header;
 
-	atomic_store(&cache->view.present[slab], false);
+	atomic_store(&cache->shared_table[slab], 0);
 	hints_remove_slab(&cache->view, slab);
-	cache->ledger.slabs[slab].live = false;
 	count_live(cache, slab, -1);
+	atomic_store(&cache->ledger.table[slab], 0);
 	cache->lowest_absent = MIN(cache->lowest_absent, slab);
 	/* The reverse of slab_open(): slab_end comes down only after the slab is no longer live. */
-	atomic_signal_fence(memory_order_seq_cst);
 	while (header->slab_end && !slab_is_live(cache, header->slab_end - 1))
 		header->slab_end--;
 	atomic_store(&cache->view.header->slab_end, header->slab_end);
 }
 
-uint32_t slab_census(struct cache *cache, uint32_t slab)
+uint32_t slab_count_in_use(struct cache *cache, uint32_t slab)
 {
 	const struct view *view = &cache->view;
 	const uint32_t end = slab_stop(view, slab);
@@ -252,7 +232,7 @@ static bool count_slab(struct walk *walk, uint32_t slab)
 	struct count *count = container_of(walk, struct count, walk);
 
 	if (count->class == ANY_CLASS || count->class == slab_class(&walk->cache->view, slab))
-		count->in_use += slab_census(walk->cache, slab);
+		count->in_use += slab_count_in_use(walk->cache, slab);
 	return true;
 }
 

@@ -13,23 +13,20 @@ uint32_t slab_lowest_absent(struct cache *cache);
 /* Where a live slab's objects are, from the start of the range. */
 struct extent slab_extent(const struct cache *cache, uint32_t slab);
 
-/*
- * Makes a populated slab live. With size classes, the place must be in a gap, and `places` have
- * room.
- */
-void slab_open(struct cache *cache, uint32_t slab, uint32_t class, uint64_t place);
+/* Makes a populated slab live. The offset must be in a gap, and the list of gaps have room. */
+void slab_open(struct cache *cache, uint32_t slab, uint32_t class, uint64_t offset);
 /* Makes FREE whatever is ABSENT in a live slab. */
 void slab_fill(struct cache *cache, uint32_t slab);
 /* Makes every word ABSENT; or, on meeting one that is not FREE, fills the slab again. */
 bool slab_close(struct cache *cache, uint32_t slab);
 /* Ends a closed slab's life. It is still charged for, until it is punched. */
 void slab_retire(struct cache *cache, uint32_t slab);
-/* Returns how many objects are in use, and notes any use since the last census. */
-uint32_t slab_census(struct cache *cache, uint32_t slab);
-/* Quicker than a census, since it stops at the first object in use. */
+/* Returns how many objects are in use, and notes any use since the last count. */
+uint32_t slab_count_in_use(struct cache *cache, uint32_t slab);
+/* Quicker than a count, since it stops at the first object in use. */
 bool slab_looks_free(const struct cache *cache, uint32_t slab);
 /*
- * Since a census last saw it used, to within a tenth of a second. It may have been idle for longer.
+ * Since a count last saw it used, to within a tenth of a second. It may have been idle for longer.
  */
 uint64_t slab_idle_ms(const struct cache *cache, uint32_t slab);
 
@@ -47,7 +44,7 @@ void walk_start(struct walk *walk, struct cache *cache, enum priority priority,
 
 #define ANY_CLASS UINT32_MAX
 
-/* A walk that takes a census of every slab of a class. */
+/* A walk that takes a count of every slab of a class. */
 struct count {
 	struct walk walk;
 	uint32_t class;

@@ -1,6 +1,6 @@
 #include "daemon/cache/work.h"
 
-#include "daemon/cache/cost.h"
+#include "daemon/memory/cost.h"
 
 int work_create(struct cache *cache, enum work_kind kind, size_t size,
 		void (*start)(struct work *work))
@@ -47,7 +47,7 @@ static void work_start_next(struct cache *cache)
 		}
 	}
 	/* Only with no work pending is it sure that no live slab is half closed. */
-	atomic_store(&cache->view.annex->has_absent,
+	atomic_store(&cache->view.header->has_absent,
 		     cache->live_objects < cache->view.geometry.limit);
 }
 

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "daemon/cache/cost.h"
-#include "daemon/cache/queue.h"
+#include "daemon/memory/cost.h"
+#include "daemon/queue/queue.h"
 #include "proto/util/error.h"
 #include "proto/util/parse.h"
 
@@ -18,7 +18,7 @@ static int check_budget(const struct config *config)
 			&config_find(config, declaration->name, "")->options;
 		struct geometry geometry;
 
-		geometry_compute(&geometry, options, layout_for(options));
+		geometry_compute(&geometry, options);
 		cost += *declaration->queue ? queue_cost(&geometry, &declaration->queue_options)
 					    : need_initial(&geometry, options).charged;
 		if (cost > config->settings.memory)

@@ -12,7 +12,7 @@
 
 #include "daemon/core/host.h"
 #include "proto/options/parse.h"
-#include "proto/shm/layout.h"
+#include "proto/shm/cache/layout.h"
 #include "proto/util/parse.h"
 
 #define LINE_SIZE 4096
@@ -274,8 +274,7 @@ static int complete_cache(struct declaration *cache)
 		return fail(EINVAL, "%s: cache \"%s\" is declared, so it cannot be temporary",
 			    cache->where, cache->name);
 	if (options_complete(&cache->options) < 0 ||
-	    geometry_compute(&(struct geometry){ 0 }, &cache->options,
-			     layout_for(&cache->options)) < 0)
+	    geometry_compute(&(struct geometry){ 0 }, &cache->options) < 0)
 		return fail(EINVAL, "%s: cache \"%s\": %s", cache->where, cache->name,
 			    error_last());
 	return 0;
@@ -353,6 +352,15 @@ void config_free(struct config *config)
 		free(container_of(link, struct declaration, link));
 	}
 	list_init(&config->declarations);
+}
+
+void config_move(struct config *to, struct config *from)
+{
+	config_free(to);
+	*to = *from;
+	list_init(&to->declarations);
+	list_move_all(&to->declarations, &from->declarations);
+	from->names = NULL;
 }
 
 void config_choose_default(struct config_source *source)

@@ -38,5 +38,7 @@ void config_choose_default(struct config_source *source);
 /* The config must be freed even after an error, which gives file, line and cause. */
 int config_read(struct config *config, const struct config_source *source);
 void config_free(struct config *config);
+/* Frees what `to` had, and leaves `from` empty. */
+void config_move(struct config *to, struct config *from);
 /* `queue` is "" for the cache itself. */
 struct declaration *config_find(const struct config *config, const char *name, const char *queue);

@@ -1,8 +1,9 @@
 #include "daemon/config/queues.h"
 
-#include "daemon/cache/queue_destroy.h"
 #include "daemon/cache/registry.h"
 #include "daemon/core/log.h"
+#include "daemon/migrate/migrate.h"
+#include "daemon/queue/destroy.h"
 
 static struct queue *queue_declared_by(const struct declaration *declaration)
 {
@@ -40,6 +41,8 @@ int queue_declaration_create(struct declaration *declaration, struct waiter *wai
 	struct queue *queue;
 	int r;
 
+	if (migration_find(declaration->name, 0))
+		return 0;
 	if (!cache || !cache_is_ready(cache))
 		return fail(EBUSY, "cache \"%s\" is not there to take queue \"%s\"",
 			    declaration->name, declaration->queue);
@@ -49,7 +52,9 @@ int queue_declaration_create(struct declaration *declaration, struct waiter *wai
 	if (r < 0)
 		return r;
 	declaration->created_id = queue->id;
-	list_append(&queue->awaiting_ready, &waiter->link);
+	queue->declared = true;
+	if (waiter)
+		list_append(&queue->awaiting_ready, &waiter->link);
 	return 1;
 }
 
@@ -79,14 +84,12 @@ static void queue_commit(struct queue *queue, const struct declaration *declarat
 	}
 }
 
-void queue_declarations_commit(const struct config *config)
+void queue_declarations_commit(const struct config *config, struct cache *cache)
 {
-	for_each_cache(cache) {
-		for (uint32_t number = 1; number < cache->queues_size; number++) {
-			struct queue *queue = queue_by_number(cache, number);
+	for (uint32_t number = 1; number < cache->queues_size; number++) {
+		struct queue *queue = queue_by_number(cache, number);
 
-			if (queue)
-				queue_commit(queue, config_find(config, cache->name, queue->name));
-		}
+		if (queue)
+			queue_commit(queue, config_find(config, cache->name, queue->name));
 	}
 }

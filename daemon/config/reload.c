@@ -5,17 +5,21 @@
  */
 #include "daemon/config/reload.h"
 
+#include <string.h>
+
 #include "daemon/cache/change.h"
 #include "daemon/cache/create.h"
 #include "daemon/cache/destroy.h"
-#include "daemon/cache/peers.h"
+#include "daemon/cache/events.h"
 #include "daemon/cache/registry.h"
-#include "daemon/cache/room.h"
-#include "daemon/cache/shrinker.h"
-#include "daemon/cache/tick.h"
 #include "daemon/config/queues.h"
 #include "daemon/core/log.h"
 #include "daemon/core/worker.h"
+#include "daemon/memory/cost.h"
+#include "daemon/memory/shrinker.h"
+#include "daemon/migrate/migrate.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
 
 struct config_source config_source;
 
@@ -33,6 +37,9 @@ static struct {
 	struct waiter room_made;
 } reload = { .waiters = LIST_INITIALIZER(reload.waiters),
 	     .next_waiters = LIST_INITIALIZER(reload.next_waiters) };
+
+/* The last config that took effect, for the caches that are converted later. */
+static struct config applied = { .declarations = LIST_INITIALIZER(applied.declarations) };
 
 static void reload_begin(enum reload_mode mode);
 
@@ -133,23 +140,50 @@ static void cache_undeclare(struct cache *cache)
 		cache_destroy(cache, false, NULL);
 }
 
+static void cache_commit(struct cache *cache)
+{
+	const struct declaration *declaration = config_find(&applied, cache->name, "");
+
+	queue_declarations_commit(&applied, cache);
+	if (!declaration && cache->ledger.header->declared)
+		cache_undeclare(cache);
+	if (!declaration || !cache_is_ready(cache))
+		return;
+	if (declaration_check(declaration, cache) < 0 ||
+	    change_apply(cache, &declaration->options, NULL) < 0)
+		log_line(LOG_ERR, "%s: %s", declaration->where, error_last());
+	else
+		cache->ledger.header->declared = true;
+}
+
+/* A cache that was waiting for its migration has missed every reload so far. */
+static void cache_catch_up(const struct cache_event *event)
+{
+	struct cache *cache = event->kind == EVENT_MIGRATED ? registry_find(event->cache) : NULL;
+
+	if (!cache)
+		return;
+	cache_commit(cache);
+	list_for_each(link, &applied.declarations) {
+		struct declaration *declaration = declaration_of(link);
+
+		if (*declaration->queue && strcmp(declaration->name, cache->name) == 0 &&
+		    queue_declaration_create(declaration, NULL) < 0)
+			log_line(LOG_ERR, "%s: %s", declaration->where, error_last());
+	}
+}
+
 static void reload_commit(void)
 {
-	for_each_cache(cache) {
-		const struct declaration *declaration =
-			config_find(&reload.config, cache->name, "");
+	static struct event_listener listener;
 
-		if (!declaration && cache->ledger.header->declared)
-			cache_undeclare(cache);
-		if (!declaration || !cache_is_ready(cache))
-			continue;
-		if (declaration_check(declaration, cache) < 0 ||
-		    change_apply(cache, &declaration->options, NULL) < 0)
-			log_line(LOG_ERR, "%s: %s", declaration->where, error_last());
-		else
-			cache->ledger.header->declared = true;
+	if (!listener.hear) {
+		listener.hear = cache_catch_up;
+		events_listen(&listener);
 	}
-	queue_declarations_commit(&reload.config);
+	config_move(&applied, &reload.config);
+	for_each_cache(cache)
+		cache_commit(cache);
 	if (settings.reap_interval_ms != reload.previous.reap_interval_ms)
 		tick_restart();
 	reload_end(NULL);
@@ -161,7 +195,7 @@ static int declaration_create(struct declaration *declaration, struct waiter *wa
 	struct cache *cache;
 	int r;
 
-	if (registry_find(declaration->name))
+	if (cache_name_is_taken(declaration->name))
 		return 0;
 	r = cache_create(declaration->name, &declaration->options, -1, &cache);
 	if (r < 0)
@@ -227,6 +261,8 @@ static struct need declaration_need(const struct declaration *declaration)
 {
 	const struct cache *cache = registry_find(declaration->name);
 
+	if (migration_find(declaration->name, 0))
+		return need_of_bytes(0);
 	if (*declaration->queue)
 		return need_of_bytes(queue_declaration_cost(declaration));
 	return cache ? change_need(cache, &declaration->options)

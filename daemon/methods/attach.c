@@ -1,9 +1,10 @@
-#include "daemon/methods/attach.h"
+/* Attach: gives a client a peer ID, and the descriptors with which it maps a cache. */
+#include <inttypes.h>
 
-#include "daemon/cache/liveness.h"
-#include "daemon/cache/peers.h"
-#include "daemon/cache/sweep.h"
-#include "daemon/methods/inspect.h"
+#include "daemon/methods/methods.h"
+#include "daemon/peers/liveness.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
 
 /* The reply names each descriptor's position, so a client need not count on this order. */
 enum {
@@ -12,10 +13,33 @@ enum {
 	POSITION_TOKEN, /* if there is one */
 };
 
+static json_t *offsets_to_json(const struct geometry *geometry)
+{
+	json_auto_t *offsets = json_object();
+
+	for (int array = 0; array < ARRAYS; array++)
+		if (json_object_set_new(offsets, array_names[array],
+					count_to_json(geometry->at[array])) < 0)
+			return NULL;
+	return json_incref(offsets);
+}
+
+/* A client without the library gives no format, since it touches only its objects. */
+static int format_check(int64_t format)
+{
+	if (!format || format == FORMAT)
+		return 0;
+	return fail(EPROTO,
+		    "this libslabd has format %" PRId64
+		    ", and the slabd daemon, version " SLABD_VERSION
+		    ", has format %d; upgrade the %s",
+		    format, FORMAT, format < FORMAT ? "library" : "daemon");
+}
+
 static int attach_try(struct call *call)
 {
 	struct connection *connection = call->request.connection;
-	json_auto_t *identity = NULL, *peer_text = NULL;
+	json_auto_t *identity = NULL, *peer_text = NULL, *offsets = NULL;
 	const struct geometry *geometry;
 	struct new_peer peer;
 	AUTO_CLOSE int token_fd = -1;
@@ -27,23 +51,21 @@ static int attach_try(struct call *call)
 	r = quota_check(connection->account, RESOURCE_ATTACHMENTS, 1);
 	if (r < 0)
 		return r;
-	r = peer_attach(call->cache, call->caller,
-			MIN(field_integer(call->parameters, "revision"), UINT32_MAX),
-			field_string(call->parameters, "process"), &peer);
+	r = peer_attach(call->cache, call->caller, field_string(call->parameters, "process"),
+			&peer);
 	if (r < 0)
 		return r;
 
-	/* A client of revision 0 expects exactly two descriptors. */
-	if (field_integer(call->parameters, "revision"))
+	/* Only the library knows to end a token together with its mapping. */
+	if (field_integer(call->parameters, "layout"))
 		token_fd = liveness_make_token(call->cache, slot_of(peer.peer));
 	identity = cache_identity(call->cache);
 	peer_text = id_to_json(peer.peer);
 	geometry = &call->cache->view.geometry;
-	reply = json_pack("{sO sO si si sI si si so* so*}", "cache", identity, "peer", peer_text,
-			  "layout", geometry->layout, "revision", LAYOUT_REVISION, "size",
-			  (json_int_t)geometry->size, "fd", POSITION_LOCKED, "read_only_fd",
-			  POSITION_READ_ONLY, "footprint",
-			  peer.footprint < 0 ? NULL : json_integer(peer.footprint), "token_fd",
+	offsets = offsets_to_json(geometry);
+	reply = json_pack("{sO sO si sI sO si si so*}", "cache", identity, "peer", peer_text,
+			  "layout", FORMAT, "size", (json_int_t)geometry->size, "offsets", offsets,
+			  "fd", POSITION_LOCKED, "read_only_fd", POSITION_READ_ONLY, "token_fd",
 			  token_fd < 0 ? NULL : json_integer(POSITION_TOKEN));
 	if (!reply) {
 		close(peer.locked_fd);
@@ -66,7 +88,8 @@ static void wake_to_attach(struct waiter *waiter, const struct failure *unused)
 
 int handle_attach(struct call *call)
 {
-	int r = call_check_can_pass_fds(call);
+	int r = format_check(field_integer(call->parameters, "layout"))
+			?: call_check_can_pass_fds(call);
 
 	if (r < 0)
 		return r;

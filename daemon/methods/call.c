@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "daemon/cache/peers.h"
 #include "daemon/cache/registry.h"
-#include "daemon/cache/shrinker.h"
+#include "daemon/memory/shrinker.h"
+#include "daemon/peers/peers.h"
 
 static void call_free(struct request *request)
 {

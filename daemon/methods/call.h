@@ -4,23 +4,25 @@
  */
 #pragma once
 
-#include "daemon/cache/room.h"
 #include "daemon/cache/slab.h"
+#include "daemon/memory/cost.h"
 #include "daemon/varlink/request.h"
 
 struct call {
 	struct request request;
 	const struct caller *caller;
 	json_t *parameters;
+	int (*handler)(struct call *call);
 
 	/* For a handler that answers later. */
 	struct cache *cache; /* with a reference */
 	struct waiter waiter;
 	struct walk walk;
-	struct list progress_link; /* see progress.h */
+	struct list progress_link; /* see progress.c */
 	int64_t progress_ms;
 	unsigned shrinks;
 	bool has_waited; /* for growth that was under way */
+	bool has_waited_for_upgrade;
 	void (*after_shrink)(struct waiter *waiter, const struct failure *failure);
 	void *state; /* the handler's own */
 	void (*free_state)(void *state);

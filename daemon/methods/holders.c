@@ -1,11 +1,10 @@
-#include "daemon/methods/holders.h"
-
-#include "daemon/cache/first_seen.h"
-#include "daemon/cache/footprints.h"
-#include "daemon/cache/queue.h"
+/* ListHolders: who has what, and since when. */
 #include "daemon/core/settings.h"
+#include "daemon/methods/methods.h"
 #include "daemon/methods/text.h"
-#include "proto/shm/ticket.h"
+#include "daemon/peers/first_seen.h"
+#include "daemon/queue/queue.h"
+#include "proto/shm/cache/ticket.h"
 
 #define OBJECTS_LISTED 1000
 
@@ -68,8 +67,7 @@ static json_t *object_describe(const struct cache *cache, const struct finding *
 	const struct queue *queue = queue_by_number(cache, finding->queue_number);
 	json_t *object = slot ? process_to_json(&cache->ledger.slots[slot]) : json_object();
 
-	/* With the handle of a queue's object, the first release's slabd_revoke() would free it. */
-	json_object_set_new(object, "handle", id_to_json(finding->queue_number ? 0 : handle));
+	json_object_set_new(object, "handle", id_to_json(handle));
 	if (queue)
 		json_object_set_new(object, "queue", json_string(queue->name));
 	json_object_set_new(object, "state", json_string(relation_names[finding->relation]));
@@ -181,8 +179,6 @@ static json_t *holder_describe(const struct slot_record *record, const struct ho
 		record ? process_to_json(record) : json_pack("{ss}", "process", "(anyone)");
 
 	json_object_set_new(holder, "peer", id_to_json(record ? record->peer : UINT64_MAX));
-	if (record)
-		json_object_set_new(holder, "revision", json_integer(record->revision));
 	for (int relation = 0; relation < RELATIONS; relation++)
 		json_object_set_new(holder, relation_names[relation],
 				    count_to_json(holding->counts[relation]));
@@ -201,7 +197,6 @@ static void inquiry_end(struct walk *walk)
 	const struct holding *unowned = &inquiry->by_slot[0];
 	json_auto_t *holders = json_array(), *objects = json_array();
 
-	footprints_recall_all(walk->cache);
 	for (uint32_t slot = 1; slot < inquiry->slots; slot++) {
 		const struct slot_record *record = &walk->cache->ledger.slots[slot];
 

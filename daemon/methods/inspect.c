@@ -1,20 +1,21 @@
-#include "daemon/methods/inspect.h"
-
-#include "daemon/cache/peers.h"
+/* ListCaches and GetCache: counts of the words, taken when somebody asks. */
 #include "daemon/cache/registry.h"
-#include "daemon/cache/shrinker.h"
-#include "daemon/cache/tick.h"
 #include "daemon/core/memory.h"
 #include "daemon/core/settings.h"
+#include "daemon/memory/shrinker.h"
 #include "daemon/methods/listing.h"
+#include "daemon/methods/methods.h"
+#include "daemon/migrate/migrate.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
 #include "proto/varlink/options.h"
 
 #define MAP_CELLS 512
 
-struct census {
+struct counts {
 	uint64_t active, total, payload, used;
 	uint64_t full_slabs, partial_slabs, empty_slabs;
-	struct class_census {
+	struct class_counts {
 		uint32_t active, slabs;
 	} by_class[CLASSES_MAX];
 };
@@ -23,7 +24,7 @@ struct survey {
 	bool one;	    /* GetCache */
 	const char *format; /* of the reply, for listing_reply() */
 	struct listing listing;
-	struct census census;
+	struct counts counts;
 	uint32_t slabs_per_cell, cells; /* 0: no map is wanted */
 	struct {
 		uint32_t active, total;
@@ -41,38 +42,38 @@ json_t *cache_identity(const struct cache *cache)
 									   : NULL;
 }
 
-static json_t *class_describe(const struct size_class *shape, const struct class_census *census)
+static json_t *class_describe(const struct size_class *shape, const struct class_counts *counts)
 {
-	const uint64_t used = census->active * shape->size;
+	const uint64_t used = counts->active * shape->size;
 	const struct count_field fields[] = {
 		{ "size", shape->size },
 		{ "padded_size", shape->stride },
 		{ "slab_size", shape->slab_size },
 		{ "objects_per_slab", shape->objects },
-		{ "active_objects", census->active },
-		{ "total_objects", (uint64_t)census->slabs * shape->objects },
-		{ "slabs", census->slabs },
+		{ "active_objects", counts->active },
+		{ "total_objects", (uint64_t)counts->slabs * shape->objects },
+		{ "slabs", counts->slabs },
 		{ "used_bytes", used },
-		{ "wasted_bytes", census->slabs * shape->slab_size - used },
+		{ "wasted_bytes", counts->slabs * shape->slab_size - used },
 	};
 	json_auto_t *object = json_object();
 
 	return counts_add(object, fields, ARRAY_SIZE(fields)) < 0 ? NULL : json_incref(object);
 }
 
-static json_t *classes_describe(const struct geometry *geometry, const struct census *census)
+static json_t *classes_describe(const struct geometry *geometry, const struct counts *counts)
 {
 	json_t *classes = json_array();
 
 	for (uint32_t class = 0; class < geometry->classes; class ++) {
 		const struct size_class shape = size_class_of(geometry, class);
 
-		json_array_append_new(classes, class_describe(&shape, &census->by_class[class]));
+		json_array_append_new(classes, class_describe(&shape, &counts->by_class[class]));
 	}
 	return classes;
 }
 
-static json_t *cache_describe(const struct cache *cache, const struct census *census)
+static json_t *cache_describe(const struct cache *cache, const struct counts *counts)
 {
 	const struct geometry *geometry = &cache->view.geometry;
 	const struct counters *counters = cache->ledger.counters;
@@ -82,16 +83,16 @@ static json_t *cache_describe(const struct cache *cache, const struct census *ce
 		{ "slab_size", geometry->slab_size },
 		{ "objects_per_slab",
 		  MIN(size_class_of(geometry, geometry->classes - 1).objects, geometry->limit) },
-		{ "used_bytes", census->used },
-		{ "active_objects", census->active },
-		{ "total_objects", census->total },
+		{ "used_bytes", counts->used },
+		{ "active_objects", counts->active },
+		{ "total_objects", counts->total },
 		{ "peak_objects", counters->peak_objects },
-		{ "slabs", census->full_slabs + census->partial_slabs + census->empty_slabs },
-		{ "full_slabs", census->full_slabs },
-		{ "partial_slabs", census->partial_slabs },
-		{ "empty_slabs", census->empty_slabs },
+		{ "slabs", counts->full_slabs + counts->partial_slabs + counts->empty_slabs },
+		{ "full_slabs", counts->full_slabs },
+		{ "partial_slabs", counts->partial_slabs },
+		{ "empty_slabs", counts->empty_slabs },
 		{ "resident_bytes", resident },
-		{ "wasted_bytes", resident - MIN(resident, census->payload) },
+		{ "wasted_bytes", resident - MIN(resident, counts->payload) },
 		{ "attachments", peers_alive(cache) },
 		{ "acquires", counters->acquires },
 		{ "failed_acquires", atomic_load(&cache->view.header->failed_acquires) },
@@ -99,8 +100,8 @@ static json_t *cache_describe(const struct cache *cache, const struct census *ce
 		{ "reaps", counters->reaps },
 		{ "yields", counters->yields },
 		{ "declined_growths", counters->declined_growths },
-		{ "refills", atomic_load(&cache->view.annex->refills) },
-		{ "scans", atomic_load(&cache->view.annex->scans) },
+		{ "refills", atomic_load(&cache->view.header->refills) },
+		{ "scans", atomic_load(&cache->view.header->scans) },
 		{ "reclaims", counters->reclaims },
 		{ "expiries", counters->expiries },
 		{ "misuses", atomic_load(&cache->view.header->misuse_count) },
@@ -114,22 +115,22 @@ static json_t *cache_describe(const struct cache *cache, const struct census *ce
 static bool survey_count_slab(struct walk *walk, uint32_t slab)
 {
 	struct survey *survey = call_of_walk(walk)->state;
-	struct census *census = &survey->census;
+	struct counts *counts = &survey->counts;
 	const struct view *view = &walk->cache->view;
 	const uint32_t objects = slab_stop(view, slab) - slab_start(&view->geometry, slab),
 		       class = slab_class(view, slab);
 	const uint64_t size = size_class_of(&view->geometry, class).size;
-	const uint32_t in_use = slab_census(walk->cache, slab);
+	const uint32_t in_use = slab_count_in_use(walk->cache, slab);
 
-	census->active += in_use;
-	census->total += objects;
-	census->payload += objects * size;
-	census->used += in_use * size;
-	census->by_class[class].active += in_use;
-	census->by_class[class].slabs++;
-	census->full_slabs += in_use == objects;
-	census->empty_slabs += in_use == 0;
-	census->partial_slabs += in_use && in_use < objects;
+	counts->active += in_use;
+	counts->total += objects;
+	counts->payload += objects * size;
+	counts->used += in_use * size;
+	counts->by_class[class].active += in_use;
+	counts->by_class[class].slabs++;
+	counts->full_slabs += in_use == objects;
+	counts->empty_slabs += in_use == 0;
+	counts->partial_slabs += in_use && in_use < objects;
 	if (survey->slabs_per_cell && slab / survey->slabs_per_cell < MAP_CELLS) {
 		survey->cells = slab / survey->slabs_per_cell + 1;
 		survey->map[survey->cells - 1].active += in_use;
@@ -161,11 +162,11 @@ static int survey_append(struct survey *survey, struct cache *cache)
 
 	if (cache_is_destroyed(cache))
 		return survey->one ? fail_destroyed(cache->name) : 0;
-	cache_update_peak(cache, survey->census.active);
-	object = cache_describe(cache, &survey->census);
+	cache_update_peak(cache, survey->counts.active);
+	object = cache_describe(cache, &survey->counts);
 	if (survey->one && has_classes(&cache->view.geometry))
 		json_object_set_new(object, "classes",
-				    classes_describe(&cache->view.geometry, &survey->census));
+				    classes_describe(&cache->view.geometry, &survey->counts));
 	if (survey->slabs_per_cell)
 		survey_add_map(object, survey);
 	listing_add(&survey->listing, object);
@@ -178,12 +179,16 @@ static void survey_continue(struct call *call)
 {
 	struct survey *survey = call->state;
 
-	survey->census = (struct census){ 0 };
+	survey->counts = (struct counts){ 0 };
 	if (survey->done < survey->snapshot.count)
 		walk_start(&call->walk, survey->snapshot.caches[survey->done++], TASK_ORDINARY,
 			   survey_count_slab, survey_counted);
 	else
-		listing_reply(&survey->listing, &call->request, survey->format);
+		listing_reply(
+			&survey->listing, &call->request, survey->format,
+			survey->one || !migration_next(NULL)
+				? NULL
+				: json_pack("{so}", "upgrades", upgrades_describe(call->caller)));
 }
 
 static void survey_counted(struct walk *walk)
@@ -238,6 +243,14 @@ int reply_with_new_cache(struct call *call)
 int handle_get_cache(struct call *call)
 {
 	return call_find_cache(call) ?: reply_with_cache(call);
+}
+
+int handle_find_cache(struct call *call)
+{
+	const int r = call_find_cache(call);
+	json_auto_t *identity = r < 0 ? NULL : cache_identity(call->cache);
+
+	return r ?: call_reply(call, json_pack("{sO}", "cache", identity));
 }
 
 int handle_list_caches(struct call *call)

@@ -14,17 +14,23 @@ void listing_add(struct listing *listing, json_t *item)
 		listing->out_of_memory = true;
 }
 
-void listing_reply(struct listing *listing, struct request *request, const char *format)
+void listing_reply(struct listing *listing, struct request *request, const char *format,
+		   json_t *others)
 {
 	const char *items = listing->text ? (char *)evbuffer_pullup(listing->text, -1) : "";
 	const int length = listing->text ? (int)evbuffer_get_length(listing->text) : 0;
+	AUTO_FREE char *other_fields =
+		others ? json_dumps(others, JSON_COMPACT | JSON_EMBED) : NULL;
 	char whole_format[64], *text;
 
-	snprintf(whole_format, sizeof(whole_format), "{\"parameters\":{%s}}", format);
-	if (listing->out_of_memory || !items || asprintf(&text, whole_format, length, items) < 0)
+	snprintf(whole_format, sizeof(whole_format), "{\"parameters\":{%s%s%%s}}", format,
+		 others ? "," : "");
+	if (listing->out_of_memory || !items || (others && !other_fields) ||
+	    asprintf(&text, whole_format, length, items, other_fields ?: "") < 0)
 		request_fail(request, FAILURE_OF(fail_memory()));
 	else
 		request_reply_text(request, text);
+	json_decref(others);
 }
 
 void listing_free(struct listing *listing)

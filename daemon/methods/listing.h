@@ -14,8 +14,10 @@ struct listing {
 
 /* Takes the item. NULL stands for a failed allocation, which the reply then reports. */
 void listing_add(struct listing *listing, json_t *item);
-/* `format` is the reply's one field, with "%.*s" where the items go. */
-void listing_reply(struct listing *listing, struct request *request, const char *format);
+/* `format` is a field of the reply, with "%.*s" where the items go. Takes `others`, an object or
+ * NULL. */
+void listing_reply(struct listing *listing, struct request *request, const char *format,
+		   json_t *others);
 void listing_free(struct listing *listing);
 
 struct count_field {

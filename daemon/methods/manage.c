@@ -1,16 +1,14 @@
-#include "daemon/methods/manage.h"
-
+/* The methods that make, change and destroy caches. */
 #include <fcntl.h>
 
 #include "daemon/cache/change.h"
 #include "daemon/cache/create.h"
 #include "daemon/cache/destroy.h"
-#include "daemon/cache/peers.h"
 #include "daemon/cache/registry.h"
-#include "daemon/cache/sweep.h"
 #include "daemon/config/reload.h"
-#include "daemon/methods/inspect.h"
-#include "daemon/methods/progress.h"
+#include "daemon/methods/methods.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
 #include "proto/varlink/options.h"
 
 static void wake_to_describe(struct waiter *waiter, const struct failure *failure)

@@ -1,6 +1,6 @@
-#include "daemon/methods/monitor.h"
-
+/* Monitor: streams the events of all caches. */
 #include "daemon/cache/events.h"
+#include "daemon/methods/methods.h"
 
 struct monitor {
 	struct list link;
@@ -24,6 +24,7 @@ static const char *const event_names[EVENT_KINDS] = {
 	[EVENT_REDELIVERED] = "redeliver",
 	[EVENT_ABANDONED] = "abandon",
 	[EVENT_SKIPPED] = "skip",
+	[EVENT_MIGRATED] = "upgrade",
 };
 
 static struct list monitors = LIST_INITIALIZER(monitors);

@@ -1,9 +1,11 @@
-#include "daemon/methods/progress.h"
-
+/*
+ * Growth can take longer than a client's timeout. So a call with "more" that waits for growth gets
+ * a reply now and then, for as long as its cache is getting pages.
+ */
 #include <string.h>
 
 #include "daemon/cache/events.h"
-#include "daemon/methods/inspect.h"
+#include "daemon/methods/methods.h"
 
 #define REPORT_INTERVAL_MS 10
 

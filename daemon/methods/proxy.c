@@ -1,14 +1,13 @@
-#include "daemon/methods/proxy.h"
-
+/* Acquire and Release for clients without the library: the same transitions, made for them. */
 #include <inttypes.h>
 
-#include "daemon/cache/assess.h"
-#include "daemon/cache/footprints.h"
-#include "daemon/cache/peers.h"
 #include "daemon/cache/slab.h"
-#include "proto/shm/hints.h"
-#include "proto/shm/object.h"
-#include "proto/shm/refusal.h"
+#include "daemon/memory/grow.h"
+#include "daemon/methods/methods.h"
+#include "daemon/peers/peers.h"
+#include "proto/shm/cache/hints.h"
+#include "proto/shm/cache/refusal.h"
+#include "proto/shm/cache/transitions.h"
 
 #define HINTS_TRIED 64
 #define ATTEMPTS_MAX 100
@@ -56,9 +55,6 @@ static bool search_take(struct call *call, uint32_t index)
 	const struct slot_record *record = peer_find(cache, peer);
 	uint64_t seen = 0;
 
-	/* Its own footprint, if it keeps one, would not show this object. */
-	if (record && record->revision)
-		footprints_recall_all(cache);
 	if (record)
 		seen = object_acquire(&cache->view.words[index],
 				      held_under(slot_of(peer), cache->ledger.header->tick));
@@ -74,7 +70,8 @@ static int reply_with_object(struct call *call)
 	json_auto_t *handle = id_to_json(search_of(call)->found);
 	const uint32_t slab = index >> view->geometry.slab_shift;
 	const struct size_class shape = size_class_of(&view->geometry, search_of(call)->class);
-	const uint64_t offset = view->geometry.objects_at + slab_extent(call->cache, slab).place +
+	const uint64_t offset = view->geometry.at[ARRAY_OBJECTS] +
+				slab_extent(call->cache, slab).offset +
 				(index - slab_start(&view->geometry, slab)) * shape.stride;
 	json_t *reply = json_pack(
 		"{sO sI sI}", "handle", handle, "offset", (json_int_t)offset, "size",

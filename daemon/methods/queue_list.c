@@ -1,10 +1,10 @@
-#include "daemon/methods/queue_list.h"
-
+/* ListQueues and GetQueue: what the queues' shared memory says, read when somebody asks. */
 #include "daemon/cache/registry.h"
-#include "daemon/cache/sweep.h"
 #include "daemon/methods/listing.h"
+#include "daemon/methods/methods.h"
 #include "daemon/methods/text.h"
-#include "proto/shm/broadcast.h"
+#include "daemon/peers/sweep.h"
+#include "proto/shm/queue/broadcast.h"
 #include "proto/varlink/options.h"
 
 struct queue_list {
@@ -168,7 +168,7 @@ static void list_end(struct task *task)
 {
 	struct queue_list *list = container_of(task, struct queue_list, task);
 
-	listing_reply(&list->listing, &list->call->request, "\"queues\":[%.*s]");
+	listing_reply(&list->listing, &list->call->request, "\"queues\":[%.*s]", NULL);
 }
 
 static void list_free(void *state)

@@ -1,7 +1,6 @@
-#include "daemon/methods/queues.h"
-
-#include "daemon/cache/queue_destroy.h"
-#include "daemon/methods/queue_list.h"
+/* The methods that make, open and destroy queues. */
+#include "daemon/methods/methods.h"
+#include "daemon/queue/destroy.h"
 #include "proto/varlink/options.h"
 
 static void wake_to_create(struct waiter *waiter, const struct failure *unused)
@@ -76,9 +75,8 @@ int handle_open_queue(struct call *call)
 	if (!queue)
 		return 0;
 	description = queue_identity(queue);
-	reply = json_pack("{sO si si sI si si}", "queue", description, "layout",
-			  QUEUE_LAYOUT_VERSION, "number", queue->view.number, "size",
-			  (json_int_t)queue->view.size, "fd", 0, "event_fd", 1);
+	reply = json_pack("{sO si sI si si}", "queue", description, "number", queue->view.number,
+			  "size", (json_int_t)queue->view.size, "fd", 0, "event_fd", 1);
 	if (!reply)
 		return fail_memory();
 	r = queue_open_files(queue, &connection->outgoing_fds[0], &connection->outgoing_fds[1]);

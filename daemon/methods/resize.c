@@ -1,15 +1,13 @@
-#include "daemon/methods/resize.h"
-
+/* Grow and Shrink. */
 #include <inttypes.h>
 
-#include "daemon/cache/assess.h"
-#include "daemon/cache/grow.h"
-#include "daemon/cache/peers.h"
-#include "daemon/cache/reap.h"
 #include "daemon/cache/registry.h"
-#include "daemon/cache/room.h"
-#include "daemon/cache/sweep.h"
-#include "daemon/methods/progress.h"
+#include "daemon/memory/cost.h"
+#include "daemon/memory/grow.h"
+#include "daemon/memory/reap.h"
+#include "daemon/methods/methods.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
 
 /* A Shrink sweeps and then reaps each of its caches in turn. */
 struct shrink {

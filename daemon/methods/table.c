@@ -1,17 +1,7 @@
-#include "daemon/methods/table.h"
-
+/* The methods of the protocol. proto/varlink/io.slabd.varlink.in describes them. */
 #include <string.h>
 
-#include "daemon/methods/attach.h"
-#include "daemon/methods/holders.h"
-#include "daemon/methods/inspect.h"
-#include "daemon/methods/manage.h"
-#include "daemon/methods/monitor.h"
-#include "daemon/methods/proxy.h"
-#include "daemon/methods/queue_list.h"
-#include "daemon/methods/queues.h"
-#include "daemon/methods/resize.h"
-#include "daemon/methods/verify.h"
+#include "daemon/methods/methods.h"
 #include "daemon/varlink/service.h"
 
 struct method {
@@ -36,11 +26,12 @@ static const struct method methods[] = {
 	{ "io.slabd.Reload", handle_reload },
 	{ "io.slabd.ListCaches", handle_list_caches },
 	{ "io.slabd.GetCache", handle_get_cache, { NAME, ID, OPTIONAL("map", BOOL) } },
+	{ "io.slabd.FindCache", handle_find_cache, { NAME, ID } },
 	{ "io.slabd.GetMemory", handle_get_memory },
 	{ "io.slabd.ListHolders", handle_list_holders, { NAME, OPTIONAL("older_than_ms", COUNT) } },
 	{ "io.slabd.Verify", handle_verify, { NAME, OPTIONAL("clear", BOOL) } },
 	{ "io.slabd.Monitor", handle_monitor },
-	{ "io.slabd.Attach", handle_attach, { NAME, ID, OPTIONAL("revision", COUNT), OPTIONAL("process", STRING) } },
+	{ "io.slabd.Attach", handle_attach, { NAME, ID, OPTIONAL("layout", COUNT), OPTIONAL("process", STRING) } },
 	{ "io.slabd.Grow", handle_grow, { NAME, ID, PEER, OPTIONAL("objects", COUNT), OPTIONAL("size", COUNT), OPTIONAL("ahead", BOOL) } },
 	{ "io.slabd.Shrink", handle_shrink, { OPTIONAL("name", STRING) } },
 	{ "io.slabd.Acquire", handle_acquire, { NAME, ID, REQUIRED("peer", ID), OPTIONAL("size", COUNT) } },
@@ -70,8 +61,10 @@ void methods_serve(struct connection *connection, json_t *message)
 	if (!call)
 		return;
 	method = method_find(name);
-	if (!method)
+	if (!method) {
 		service_serve(&call->request, name);
-	else if (request_check(&call->request, method->parameters, method->options))
-		call_fail_if(call, method->handle(call));
+	} else if (request_check(&call->request, method->parameters, method->options)) {
+		call->handler = method->handle;
+		call_handle(call);
+	}
 }

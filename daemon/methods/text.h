@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "daemon/cache/ledger.h"
+#include "daemon/store/ledger.h"
 #include "proto/util/error.h"
 
 /* The text need not end within its `size` bytes. */

@@ -1,8 +1,8 @@
-#include "daemon/methods/verify.h"
-
-#include "daemon/cache/queue.h"
+/* Verify: what must hold of even a busy cache's words, and the misuses that clients found. */
+#include "daemon/methods/methods.h"
 #include "daemon/methods/text.h"
-#include "proto/shm/ticket.h"
+#include "daemon/queue/queue.h"
+#include "proto/shm/cache/ticket.h"
 
 #define PROBLEMS_LISTED 100
 
@@ -73,16 +73,12 @@ static bool verify_slab(struct walk *walk, uint32_t slab)
 	for (uint32_t index = slab_start(&view->geometry, slab); index < slab_stop(view, slab);
 	     index++) {
 		const uint64_t word = atomic_load(&view->words[index]);
-		const char *kind = view->present[slab] ? object_check(walk->cache, index, word)
-						       : "in a live slab that is marked absent";
+		const char *kind = walk->cache->shared_table[slab] == view->table[slab]
+					   ? object_check(walk->cache, index, word)
+					   : "in a live slab that the table has wrong";
 
-		/*
-		 * A queue's object has no handle that anybody may use, so only its position is
-		 * shown.
-		 */
 		if (kind)
-			problem_add(problems, kind,
-				    handle_make(word_names_a_queue(word) ? 0 : word, index));
+			problem_add(problems, kind, handle_make(word, index));
 		if (json_array_size(problems) >= PROBLEMS_LISTED)
 			return false;
 	}

@@ -7,6 +7,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/core/host.h"
+#include "proto/util/array.h"
 
 /* For the socket for notices, and for what passes through. */
 #define OWN_DESCRIPTORS 4
@@ -15,7 +16,7 @@
 static struct name {
 	char text[32];
 } * names;
-static int names_size;
+static uint32_t names_size;
 
 static int capacity;
 
@@ -33,17 +34,9 @@ void kept_init(void)
 
 int kept_add(int fd, const char *name)
 {
-	if (fd >= names_size) {
-		const int size = 2 * fd + 1;
-		struct name *grown = reallocarray(names, size, sizeof(*names));
-
-		if (!grown) {
-			close(fd);
-			return fail_memory();
-		}
-		memset(grown + names_size, 0, (size - names_size) * sizeof(*names));
-		names = grown;
-		names_size = size;
+	if (ARRAY_GROW(&names, &names_size, fd) < 0) {
+		close(fd);
+		return -ENOMEM;
 	}
 	snprintf(names[fd].text, sizeof(names[fd].text), "%s", name);
 	return 0;
@@ -51,7 +44,7 @@ int kept_add(int fd, const char *name)
 
 void kept_remove(const char *name)
 {
-	for (int fd = 0; *name && fd < names_size; fd++) {
+	for (int fd = 0; *name && fd < (int)names_size; fd++) {
 		if (strcmp(names[fd].text, name) == 0) {
 			names[fd].text[0] = '\0';
 			close(fd);
@@ -77,7 +70,7 @@ static int kept_renumber(char *list)
 
 	*list = '\0';
 	/* In rising order, no descriptor lands on one that is still to be moved. */
-	for (int fd = 0; fd < names_size; fd++) {
+	for (int fd = 0; fd < (int)names_size; fd++) {
 		const int target = SD_LISTEN_FDS_START + count;
 
 		if (!names[fd].text[0])

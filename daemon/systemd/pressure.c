@@ -9,9 +9,9 @@
 #include <sys/un.h>
 
 #include "daemon/cache/events.h"
-#include "daemon/cache/shrinker.h"
 #include "daemon/core/log.h"
 #include "daemon/core/memory.h"
+#include "daemon/memory/shrinker.h"
 
 #define WRITE_SIZE_MAX 256
 #define GROWTH_BETWEEN_POLLS (4 * MIB)

@@ -87,7 +87,7 @@ void option_default(void *options, const struct option_spec *spec, uint64_t valu
 		option_store(options, spec, value);
 }
 
-/* A handle has 32 bits for the position of an object or of one of its tickets. */
+/* A handle has 32 bits for the index of an object or of one of its tickets. */
 static uint64_t largest_limit(const struct options *options)
 {
 	return UINT32_MAX / (options->max_readers + 1);

@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "proto/shm/word.h"
+#include <stdatomic.h>
+
 #include "proto/util/fd.h"
 
 /* Two lines, because CPUs fetch them in pairs. */

@@ -6,6 +6,7 @@
 #error "slabd and libslabd are for 64-bit programs only"
 #endif
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -28,10 +29,12 @@
 #define COLD __attribute__((cold))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
-/* For structs in shared memory or in a stored file, which programs of other releases read too. */
-#define ASSERT_OFFSET(type, member, offset) \
-	_Static_assert(offsetof(type, member) == (offset), #member " has moved in " #type)
-#define ASSERT_SIZE(type, size) _Static_assert(sizeof(type) == (size), #type " has changed size")
+/* Builds for the sanitizers and the fuzzers check invariants. The library must otherwise never
+ * abort. */
+#ifndef SLABD_VALIDATE
+#define SLABD_VALIDATE false
+#endif
+#define ASSERT(condition) assert(!SLABD_VALIDATE || (condition))
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)

@@ -22,6 +22,7 @@ static const struct {
 	{ EDQUOT, "io.slabd.OverQuota" },
 	{ EINVAL, "io.slabd.InvalidArgument" },
 	{ EBADMSG, "io.slabd.BadMessage" },
+	{ EPROTO, "io.slabd.WrongFormat" },
 	{ EACCES, "org.varlink.service.PermissionDenied" },
 	{ ENOENT, "io.slabd.NoSuchQueue" },
 	{ EEXIST, "io.slabd.QueueExists" },

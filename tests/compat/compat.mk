@@ -1,40 +1,37 @@
-# One commit for each released set of formats. Each is built from git history, in build/releases.
-RELEASES := 20c32be
+# One commit for each released format. Each is built from git history, in build/releases.
+RELEASES := 20c32be d8c0327
 LATEST_RELEASE := build/releases/$(lastword $(RELEASES))
-# clang-tidy cannot check this against today's headers.
-FOR_RELEASED_HEADERS := tests/compat/adapter.c
+WITH_RELEASE = RELEASE=$(abspath build/releases/$*)
+UPGRADE_TEST := $(BUILD)/tests/compat/upgrade
 
 .PHONY: compat run-compat
 
-build/releases/%/complete: tests/compat/build-release tests/compat/adapter.c tests/compat/check_integrity.c
+build/releases/%/complete: tests/compat/build-release tests/compat/scene.c tests/compat/scene.h
 	+tests/compat/build-release $* $(@D)
 	@touch $@
 
-$(BUILD)/tests/compat/check_integrity: $(BUILD)/obj/tests/compat/check_integrity.o $(SUPPORT) $(BUILD)/libslabd.a
+$(UPGRADE_TEST): $(BUILD)/obj/tests/compat/upgrade.o $(SUPPORT) $(BUILD)/libslabd.a | all $(BUILD)/tests/faults/shim.so
 	@mkdir -p $(@D)
 	$(LINK) $^ -lcmocka -ljansson -o $@
 
-# The clients in this test are the release's, so it is linked with the release's library.
-$(BUILD)/tests/compat/upgrade-%: $(BUILD)/obj/tests/compat/upgrade.o $(SUPPORT) build/releases/%/complete
-	@mkdir -p $(@D)
-	$(LINK) $(filter %.o,$^) build/releases/$*/build/libslabd.a -lcmocka -ljansson -o $@
+compat/systemd-%: $(UPGRADE_TEST) build/releases/%/complete
+	@$(TEST_ENVIRONMENT) $(WITH_RELEASE) timeout $(TEST_TIMEOUT) tests/support/user-manager $<
 
-compat/programs-%: build/releases/%/complete all $(BUILD)/tests/compat/check_integrity
-	@PYTHON=$(PYTHON) tests/compat/mix-programs build/releases/$* $(BUILD)
+compat/supervised-%: $(UPGRADE_TEST) build/releases/%/complete
+	@$(TEST_ENVIRONMENT) $(WITH_RELEASE) timeout $(TEST_TIMEOUT) $<
 
-compat/upgrade-%: $(BUILD)/tests/compat/upgrade-% all $(BUILD)/tests/faults/shim.so
-	@$(TEST_ENVIRONMENT) RELEASE=$(abspath build/releases/$*) timeout $(TEST_TIMEOUT) \
-		tests/support/user-manager $<
+compat/programs-%: build/releases/%/complete all $(PYTHON_SITE)/slabd
+	@$(WITH_RELEASE) PYTHONPATH=$(PYTHON_SITE) $(call PYTEST,$(PYTHON)) tests/compat/documented_programs.py
 
-compat/crashes-%: build/releases/%/complete all $(BUILD)/tests/crash/storm $(BUILD)/tests/crash/every_instruction
-	+@RELEASE=$(abspath build/releases/$*) $(MAKE) -s run/crash/storm run/crash/every_instruction
+compat/preinst-%: build/releases/%/complete all
+	@tests/compat/refuse-upgrade build/releases/$*/build $(BUILD)
 
 compat/add-option: all
 	@PYTHON=$(PYTHON) tests/compat/add-option $(BUILD)
 
-run-compat: compat/add-option $(RELEASES:%=compat/upgrade-%) $(RELEASES:%=compat/programs-%) \
-	$(RELEASES:%=compat/crashes-%)
+run-compat: $(foreach kind,systemd supervised programs preinst,$(RELEASES:%=compat/$(kind)-%)) compat/add-option
 
 compat:
 	@tests/support/need-packages $(TEST_PACKAGES)
-	+@$(SUBMAKE) -k -Otarget run-compat
+	+@$(SUBMAKE) all $(UPGRADE_TEST) $(RELEASES:%=build/releases/%/complete)
+	+@$(MAKE) -s -k -j4 -Otarget run-compat

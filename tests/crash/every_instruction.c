@@ -5,14 +5,12 @@
  */
 #include <slabd-inline.h>
 
-#include "tests/support/released.h"
 #include "tests/support/stepper.h"
 
 #define LIMIT 4
 #define SAMPLES 3
 
 static slabd_cache *cache, *second;
-static struct released_client released;
 static slabd_peer tester, leaver;
 static slabd_handle republished[LIMIT];
 /* Made ready in the client. The tester learns the handle, to take what is left for it. */
@@ -264,18 +262,6 @@ static void work_beside_a_stopped_client(void)
 	OK(slabd_release_bulk(cache, mine, 2));
 }
 
-static void work_in_a_released_client(void)
-{
-	struct slabd_object theirs[LIMIT];
-	int count = 0;
-
-	while (count < LIMIT && released.acquire(released.cache, &theirs[count]) == 0)
-		memset(theirs[count++].data, 0, 6);
-	assert_in_range(count, LIMIT - 1, LIMIT);
-	while (count--)
-		assert_int_equal(released.release(released.cache, theirs[count].handle), 0);
-}
-
 static long trial(const struct plan *plan)
 {
 	struct child child;
@@ -289,8 +275,6 @@ static long trial(const struct plan *plan)
 	object.handle = hear(child);
 	done = stepper_advance(child, plan);
 
-	if (released.cache)
-		work_in_a_released_client();
 	if (stopping) {
 		(operation->meddle ?: work_beside_a_stopped_client)();
 		if (done == plan->steps)
@@ -314,20 +298,15 @@ static long trial(const struct plan *plan)
 static void try_every_operation(bool stop, bool with_classes)
 {
 	/* The sanitizers' own instructions would outnumber ours many times. */
-	if (SANITIZED)
-		skip();
+	skip_if(SANITIZED, "sanitizer");
 	cache = CREATE_EITHER("c", with_classes, 64 * KIB, LIMIT, .max_readers = 2);
 	tester = peer_of(cache);
 	second = NULL;
 	assert_gives_out(cache, LIMIT);
 
-	if (getenv("RELEASE"))
-		released = released_attach("c");
 	stopping = stop;
 	for (operation = operations; operation < operations + ARRAY_SIZE(operations); operation++) {
 		if (with_classes && !operation->differs_with_classes && !getenv("EXHAUSTIVE"))
-			continue;
-		if (released.cache && !strstr(operation->name, "inline"))
 			continue;
 		stepper_try_every_instruction(
 			operation->name,
@@ -369,8 +348,5 @@ int main(void)
 		TEST(it_may_stop_in_a_cache_with_size_classes),
 	};
 
-	/* No release can attach to a cache with classes. */
-	if (getenv("RELEASE"))
-		cmocka_set_skip_filter("*classes");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

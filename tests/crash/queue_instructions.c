@@ -339,8 +339,7 @@ static long trial(const struct plan *plan)
 static void try_every_operation(bool stop)
 {
 	/* The sanitizers' own instructions would outnumber ours many times. */
-	if (SANITIZED)
-		skip();
+	skip_if(SANITIZED, "sanitizer");
 	client_did = mmap(NULL, sizeof(*client_did), PROT_READ | PROT_WRITE,
 			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	cache = CREATE("c", .object_size = 64, .limit = LIMIT, .reserve = LIMIT, .max_readers = 2);

@@ -7,7 +7,6 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-#include "tests/support/released.h"
 #include "tests/support/support.h"
 
 #define PROCESSES 20
@@ -22,7 +21,7 @@
 static struct board {
 	_Atomic slabd_peer peers[PROCESSES];
 	_Atomic slabd_handle posted[PROCESSES];
-	_Atomic uint64_t violations, claims, borrows, released_uses;
+	_Atomic uint64_t violations, claims, borrows;
 } * board;
 static slabd_cache *cache;
 static bool with_classes;
@@ -179,26 +178,8 @@ static void process(void *argument)
 	work(workers);
 }
 
-static void released_process(void *unused)
-{
-	const struct released_client client = released_attach("c");
-	struct pocket pocket;
-
-	for (unsigned round = 0;; round++) {
-		if (client.acquire(client.cache, &pocket.object) == 0) {
-			stamp(&pocket);
-			usleep(round % 16 ? 0 : 1000);
-			check_stamp(&pocket);
-			INSIST(client.release(client.cache, pocket.object.handle) == 0);
-			board->released_uses++;
-		}
-	}
-}
-
 static struct child start(int number, uint64_t *seed)
 {
-	if (getenv("RELEASE") && number % 4 == 0)
-		return spawn(released_process, NULL);
 	return spawn(process, &(struct worker){ number, random_next(seed) << 16 });
 }
 
@@ -246,7 +227,6 @@ static void storm(void)
 static void a_storm_of_kills_loses_and_shares_nothing(void **state)
 {
 	storm();
-	assert_true(board->released_uses || !getenv("RELEASE"));
 }
 
 /* The limit is tight, so that slabs keep changing their class. */
@@ -264,8 +244,5 @@ int main(void)
 		TICKING_TEST(nor_does_it_with_size_classes, "3ms"),
 	};
 
-	/* No release can attach to a cache with classes. */
-	if (getenv("RELEASE"))
-		cmocka_set_skip_filter("*classes");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

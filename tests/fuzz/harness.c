@@ -4,10 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/cache/liveness.h"
 #include "daemon/core/settings.h"
-#include "daemon/methods/monitor.h"
-#include "daemon/methods/table.h"
+#include "daemon/methods/methods.h"
+#include "daemon/peers/liveness.h"
 
 static bool verifying;
 

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/cache/peers.h"
-#include "daemon/cache/queue.h"
-#include "daemon/cache/sweep.h"
+#include "daemon/peers/peers.h"
+#include "daemon/peers/sweep.h"
+#include "daemon/queue/queue.h"
 #include "tests/fuzz/harness.h"
 
 #define CALL(method, more) \
@@ -31,22 +31,8 @@ static void apply_to_queue(const struct queue_view *view, const struct scribble 
 static void apply(const struct cache *cache, const struct scribble *scribble)
 {
 	const struct geometry *geometry = &cache->view.geometry;
-	const uint64_t regions[] = {
-		0, /* the annex */
-		offsetof(struct annex, footprints),
-		geometry->class_marks_at,
-		geometry->table_at,
-		HEADER_AT,
-		geometry->peers_at,
-		geometry->hints_at[1],
-		geometry->hints_at[0],
-		geometry->present_at,
-		geometry->side_at[SIDE_WORDS],
-		geometry->side_at[SIDE_FIRST_SEEN],
-		geometry->side_at[SIDE_TICKETS],
-	};
-	uint64_t *words = (uint64_t *)((char *)cache->segment.bookkeeping +
-				       regions[scribble->region % ARRAY_SIZE(regions)]);
+	const int array = ARRAY_HEADER + scribble->region % (ARRAYS - ARRAY_HEADER);
+	uint64_t *words = (uint64_t *)((char *)cache->segment.bookkeeping + geometry->at[array]);
 
 	if (scribble->region >= 128) {
 		apply_to_queue(&queue_by_number(cache, 1 + scribble->region % 2)->view, scribble);
@@ -76,8 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	harness_call("CreateQueue", cache, ",\"queue\":\"work\",\"depth\":4,\"max_deliveries\":2");
 	harness_call("CreateQueue", cache,
 		     ",\"queue\":\"all\",\"depth\":4,\"broadcast\":true,\"retain\":1");
-	if (peer_attach(cache, &(struct caller){ .credentials.uid = getuid() }, LAYOUT_REVISION,
-			NULL, &peer) < 0)
+	if (peer_attach(cache, &(struct caller){ .credentials.uid = getuid() }, NULL, &peer) < 0)
 		abort();
 	for (; size >= sizeof(struct scribble);
 	     size -= sizeof(struct scribble), data += sizeof(struct scribble))

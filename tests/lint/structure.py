@@ -1,36 +1,51 @@
 #!/usr/bin/python3
-"""Checks that includes point one way, and that a header declares its own file's functions."""
+"""Checks that includes point one way, and the other rules of docs/architecture.md on where code goes."""
 import graphlib
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-# Each folder may include its own files, those of the folders listed, and whatever those may.
+# Each part may include its own files, those of the parts listed, and whatever those may. A part is a
+# folder with those below it. The folders of one part may include each other, but not in a cycle of
+# modules.
 USES: dict[str, list[str]] = {
     "proto/util": [],
     "proto/options": ["proto/util"],
     "proto/shm": ["proto/options"],
+    "proto/shm/cache": ["proto/shm"],
+    "proto/shm/queue": ["proto/shm/cache"],
     "proto/varlink": ["proto/options"],
     "daemon/core": ["proto/options"],
-    "daemon/cache": ["daemon/core", "proto/shm"],
+    "daemon/store": ["daemon/core", "proto/shm/cache"],
+    "daemon/cache": ["daemon/store", "proto/shm/queue"],
     "daemon/varlink": ["daemon/core", "proto/varlink"],
-    "daemon/config": ["daemon/cache"],
     "daemon/systemd": ["daemon/cache"],
+    "daemon/migrate": ["daemon/systemd"],
+    "daemon/config": ["daemon/migrate"],
     "daemon/methods": ["daemon/varlink", "daemon/config"],
     "daemon/supervisor": ["daemon/core", "proto/varlink"],
-    "daemon": ["daemon/methods", "daemon/systemd", "daemon/supervisor"],
-    "client/lib": ["proto/shm", "proto/varlink"],
-    "client/cli": ["proto/shm", "proto/varlink"],
+    "daemon": ["daemon/methods", "daemon/supervisor"],
+    "client/lib": ["proto/shm/queue", "proto/varlink"],
+    "client/cli": ["proto/shm/queue", "proto/varlink"],
     "client/python": ["proto/options"],
     "client/examples": [],
 }
-# The parts of a CPython extension refer to each other's types, so they share one header.
-SHARED_HEADERS = {Path("client/python/native.h")}
+# A cache's life calls on its memory, its peers and its queues, and those work on a struct cache.
+PART_OF = dict.fromkeys(["daemon/memory", "daemon/peers", "daemon/queue"], "daemon/cache")
+# Each of these declares the functions of its whole folder.
+SHARED_HEADERS = {Path("client/python/native.h"), Path("client/cli/verbs.h"), Path("daemon/methods/methods.h")}
+FILES_IN_A_FOLDER_MAX = 30
+WRITES_A_WORD = re.compile(r"(word_swap|atomic_(store|exchange|fetch|compare)\w*)\(\s*&?[\w.>-]*\b(words|tickets)\b")
 
 
-def reachable(folder: str) -> set[str]:
-    return {folder}.union(*map(reachable, USES[folder]))
+def part_of(path: Path) -> str:
+    return next(PART_OF.get(str(folder), str(folder)) for folder in path.parents if str(folder) in USES | PART_OF)
+
+
+def reachable(part: str) -> set[str]:
+    return {part}.union(*map(reachable, USES[part]))
 
 
 def includes(path: Path) -> list[Path]:
@@ -40,7 +55,7 @@ def includes(path: Path) -> list[Path]:
 
 def wrong_directions(path: Path) -> Iterator[str]:
     for header in includes(path):
-        if str(header.parent) not in reachable(str(path.parent)):
+        if part_of(header) not in reachable(part_of(path)):
             yield f"{path}: {path.parent} may not include {header}"
 
 
@@ -69,13 +84,15 @@ def problems() -> Iterator[str]:
     paths = [path for top in ("proto", "daemon", "client") for path in Path(top).rglob("*.[ch]")
              if path.parent != Path("client/include")]
     for path in sorted(paths):
-        if str(path.parent) not in USES:
-            yield f"{path}: say in {sys.argv[0]} what its folder may include"
-            continue
+        if path.parts[1] != "shm" and WRITES_A_WORD.search(path.read_text()):
+            yield f"{path}: only proto/shm may write a word"
         yield from wrong_directions(path)
         if path.suffix == ".h" and path not in SHARED_HEADERS:
             yield from foreign_declarations(path)
     yield from cycles(paths)
+    for folder, count in Counter(path.parent for path in paths).items():
+        if count > FILES_IN_A_FOLDER_MAX:
+            yield f"{folder} has {count} files; join some"
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ SCALARS = {"int": int, "string": str, "bool": bool}
 
 def parse_type(tokens):
     token = tokens.pop(0)
-    if token in ("?", "[]"):
+    if token in ("?", "[]", "[string]"):
         return token, parse_type(tokens)
     if token != "(":
         return token
@@ -27,7 +27,7 @@ def parse_type(tokens):
 
 
 def parse(path):
-    tokens = re.findall(r"\[\]|[\w.]+|[?():]", re.sub(r"#.*", "", path.read_text()))
+    tokens = re.findall(r"\[(?:string)?\]|[\w.]+|[?():]", re.sub(r"#.*", "", path.read_text()))
     interface, tokens, members = tokens[1], tokens[2:], {}
     while tokens:
         kind, name, shape = tokens.pop(0), tokens.pop(0), parse_type(tokens)
@@ -44,7 +44,7 @@ def check(value, shape):
         if value is not None:
             check(value, shape[1])
     elif isinstance(shape, tuple):
-        for item in value:
+        for item in value.values() if shape[0] == "[string]" else value:
             check(item, shape[1])
     elif isinstance(shape, str) and shape in SCALARS:
         assert type(value) is SCALARS[shape]
@@ -122,7 +122,7 @@ def test_every_method_answers_as_the_file_says(client):
     assert client.call("ListCaches")["caches"]
     assert client.call("DestroyCache", name="c") == "io.slabd.CacheBusy"
     client.call("SetCache", name="c", prewarm=1, reserve=1, owner=os.getuid(), mode="0666")
-    for method in "Grow", "Shrink", "Verify":
+    for method in "FindCache", "Grow", "Shrink", "Verify":
         client.call(method, name="c")
     client.call("Reload")
     assert client.call("GetMemory")["charged_bytes"]

@@ -95,8 +95,7 @@ static struct faults *start_a_faulty_daemon(void)
 {
 	struct faults *controls;
 
-	if (SANITIZED)
-		skip();
+	skip_if(SANITIZED, "sanitizer");
 	controls = faults_create();
 	controls->fatal = controls->spare_allocations = true;
 	manager_install(FAULTY_DAEMON);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
-#include "daemon/cache/ledger.h"
+#include "daemon/store/ledger.h"
 #include "tests/faults/faults.h"
 #include "tests/support/manager.h"
 
@@ -101,8 +101,7 @@ static void death_at_each_step_leaves_a_whole_cache_or_none(void **state)
 	static const char *const names[] = { "create", "grow", "reap", "destroy" };
 	struct faults *controls;
 
-	if (SANITIZED)
-		skip();
+	skip_if(SANITIZED, "sanitizer");
 	controls = faults_create();
 	controls->fatal = true;
 	manager_install(FAULTY_DAEMON);
@@ -126,8 +125,7 @@ static void death_while_classes_trade_slabs_loses_nothing(void **state)
 	long step = 0;
 	bool died;
 
-	if (SANITIZED)
-		skip();
+	skip_if(SANITIZED, "sanitizer");
 	controls = faults_create();
 	controls->fatal = true;
 	manager_install(FAULTY_DAEMON);
@@ -165,10 +163,10 @@ static void a_temporary_cache_goes_if_its_users_left_while_the_daemon_was_away(v
 	EVENTUALLY(count_caches() == 0 && manager_stored_count() == 0);
 }
 
-static void set_layout_version(int readable_ledger, int version)
+static void set_format(int readable_ledger, int version)
 {
 	shell(0, "printf '\\%o' | dd of=/proc/%d/fd/%d bs=1 seek=%zu conv=notrunc", version,
-	      getpid(), readable_ledger, offsetof(struct ledger_header, layout_version));
+	      getpid(), readable_ledger, offsetof(struct ledger_header, format));
 }
 
 static void acquire_one(void *cache)
@@ -176,19 +174,19 @@ static void acquire_one(void *cache)
 	REQUIRE(slabd_acquire(cache, &(struct slabd_object){ 0 }) == 0);
 }
 
-static void an_unknown_layout_is_left_for_a_daemon_that_knows_it(void **state)
+static void an_unknown_format_is_left_for_a_daemon_that_knows_it(void **state)
 {
 	const slabd_handle handle = acquire(CREATE("c", .object_size = 64)).handle;
 	AUTO_CLOSE int readable = daemon_file("slabd-ledger", "c");
 
 	/* As after a downgrade, the config is from the future too. */
 	shell(0, "echo future >$CONFIG");
-	set_layout_version(readable, 63);
+	set_format(readable, 63);
 	manager_kill_daemon();
-	shell(0, "grep 'untouched: .*layout version 63' $LOG");
+	shell(0, "grep 'untouched: .*format 63' $LOG");
 	shell(1, "slabctl show c");
 
-	set_layout_version(readable, 1);
+	set_format(readable, FORMAT);
 	manager_kill_daemon();
 	FAILS(slabd_release(cache_open("c"), handle), ESTALE, "another attachment holds it");
 }
@@ -199,10 +197,10 @@ static void of_two_caches_with_one_name_the_newer_keeps_it_and_both_work(void **
 	AUTO_CLOSE int ledger = daemon_file("slabd-ledger", "c");
 	char displaced[NAME_SIZE];
 
-	set_layout_version(ledger, 63);
+	set_format(ledger, 63);
 	manager_kill_daemon();
 	newer = CREATE("c", .object_size = MIB, .limit = 5);
-	set_layout_version(ledger, 1);
+	set_format(ledger, FORMAT);
 	manager_kill_daemon();
 
 	snprintf(displaced, sizeof(displaced), "c.%016" PRIx64, slabd_cache_id(older));
@@ -229,10 +227,10 @@ static void a_declared_namesake_that_nobody_used_gives_way_and_goes(void **state
 	shell(0,
 	      "printf '[cache c]\\nsize=8\\n[queue c q]' >$CONFIG; slabctl reload; echo kept | slabctl send c q");
 	ledger = daemon_file("slabd-ledger", "c");
-	set_layout_version(ledger, 63);
+	set_format(ledger, 63);
 	manager_kill_daemon();
 	assert_int_equal(count_of("c", "active_objects"), 0);
-	set_layout_version(ledger, 1);
+	set_format(ledger, FORMAT);
 	manager_kill_daemon();
 	assert_string_equal(shell(0, "slabctl receive c q"), "kept\n");
 	EVENTUALLY(manager_stored_count() == 4);
@@ -271,7 +269,7 @@ int main(void)
 		MANAGED_TEST(death_at_each_step_leaves_a_whole_cache_or_none),
 		MANAGED_TEST(death_while_classes_trade_slabs_loses_nothing),
 		MANAGED_TEST(a_temporary_cache_goes_if_its_users_left_while_the_daemon_was_away),
-		MANAGED_TEST(an_unknown_layout_is_left_for_a_daemon_that_knows_it),
+		MANAGED_TEST(an_unknown_format_is_left_for_a_daemon_that_knows_it),
 		MANAGED_TEST(of_two_caches_with_one_name_the_newer_keeps_it_and_both_work),
 		MANAGED_TEST(a_declared_namesake_that_nobody_used_gives_way_and_goes),
 		MANAGED_TEST(one_conflict_at_a_restart_leaves_the_rest_of_the_config_in_force),

@@ -1,4 +1,4 @@
-#include "proto/shm/word.h"
+#include "proto/shm/cache/word.h"
 #include "tests/support/support.h"
 
 void check_contains(const char *text, const char *part, const char *file, int line)

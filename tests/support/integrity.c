@@ -2,9 +2,9 @@
 #include <fcntl.h>
 
 #include "client/lib/cache.h"
-#include "daemon/cache/ledger.h"
-#include "proto/shm/broadcast.h"
-#include "proto/shm/ticket.h"
+#include "daemon/store/ledger.h"
+#include "proto/shm/cache/ticket.h"
+#include "proto/shm/queue/broadcast.h"
 #include "tests/support/support.h"
 
 static struct ledger_header ledger;
@@ -34,7 +34,7 @@ static const char *check_slots(void)
 		fcntl(memory_fd, F_OFD_GETLK, &lock);
 		if (slots[slot].state > SLOT_ALIVE || alive != (lock.l_type != F_UNLCK))
 			return "the ledger and the kernel disagree on who is alive";
-		if (read_word(geometry.peers_at, slot) != (alive ? slots[slot].peer : 0))
+		if (read_word(geometry.at[ARRAY_PEERS], slot) != (alive ? slots[slot].peer : 0))
 			return "the table of peers and the ledger disagree";
 	}
 	return NULL;
@@ -58,7 +58,7 @@ static const char *check_tickets(uint32_t index, uint64_t word)
 	bool taken = false;
 
 	for (uint64_t i = 0; i < tickets_in_use(&geometry, word) && !problem; i++) {
-		const uint64_t ticket = read_word(geometry.side_at[SIDE_TICKETS],
+		const uint64_t ticket = read_word(geometry.at[ARRAY_TICKETS],
 						  index * (uint64_t)geometry.max_readers + i);
 
 		taken |= ticket_is_taken(ticket, word);
@@ -79,7 +79,7 @@ static const char *with_queue(uint32_t number,
 			      uint64_t argument)
 {
 	const uint64_t at =
-		ledger.sections[SECTION_QUEUES].offset + number * sizeof(struct queue_record);
+		offsetof(struct ledger_file, queues) + number * sizeof(struct queue_record);
 	const struct view cache = { .geometry = geometry };
 	struct queue_options options;
 	struct queue_record record;
@@ -163,26 +163,30 @@ static const char *check_word(uint32_t index, uint64_t word)
 	}
 }
 
-static bool is_live(uint32_t slab)
+/* 0 if the slab is not live. */
+static uint64_t ledger_entry(uint32_t slab)
 {
 	return read_number(ledger_fd,
-			   ledger.sections[SECTION_SLABS].offset +
-				   slab * sizeof(struct slab_record) +
-				   offsetof(struct slab_record, live),
-			   1);
+			   sizeof(struct ledger_file) +
+				   geometry.slabs * sizeof(struct slab_record) +
+				   slab * sizeof(uint64_t),
+			   sizeof(uint64_t));
 }
 
-static const char *check_place(uint32_t slab, uint64_t entry)
+static const char *check_offset(uint32_t slab, uint64_t entry)
 {
 	const uint64_t end =
-		entry_place(entry) + size_class_of(&geometry, entry_class(entry)).slab_size;
+		entry_offset(entry) + slab_shape(&geometry, entry_class(entry), slab).slab_size;
 
-	if (entry != read_word(geometry.table_at, slab))
-		return "the ledger and the shared table disagree on a slab";
+	if (!has_classes(&geometry))
+		return entry_offset(entry) == slab * geometry.slab_size
+			       ? NULL
+			       : "a slab is not where the fast paths look for it";
 	for (uint32_t other = 0; other < ledger.slab_end; other++) {
-		const uint64_t place = entry_place(read_word(geometry.table_at, other));
+		const uint64_t theirs = ledger_entry(other);
 
-		if (other != slab && place >= entry_place(entry) && place < end && is_live(other))
+		if (other != slab && theirs && entry_offset(theirs) >= entry_offset(entry) &&
+		    entry_offset(theirs) < end)
 			return "two slabs overlap";
 	}
 	return NULL;
@@ -196,22 +200,16 @@ static const char *check_objects(const char *cache)
 	/* A little past the last live slab is as far as a mistake would reach. */
 	for (uint32_t slab = 0; slab < MIN(geometry.slabs, ledger.slab_end + 16) && !problem;
 	     slab++) {
-		const bool live = is_live(slab);
+		const uint64_t entry = ledger_entry(slab);
+		const uint32_t objects = entry_objects(entry);
 
-		const uint64_t entry = read_number(
-			ledger_fd, ledger.sections[SECTION_TABLE].offset + slab * sizeof(uint64_t),
-			sizeof(uint64_t));
-		const uint32_t objects = !live			  ? 0
-					 : has_classes(&geometry) ? entry_objects(entry)
-								  : UINT32_MAX;
-
-		if (live && has_classes(&geometry))
-			problem = check_place(slab, entry);
-		if (live != read_number(memory_fd, geometry.present_at + slab, 1))
+		if (entry)
+			problem = check_offset(slab, entry);
+		if (entry != read_word(geometry.at[ARRAY_TABLE], slab))
 			return "the ledger and the shared memory disagree on a slab";
 		for (uint32_t index = slab_start(&geometry, slab);
 		     index < slab_start(&geometry, slab + 1) && !problem; index++) {
-			const uint64_t word = read_word(geometry.side_at[SIDE_WORDS], index);
+			const uint64_t word = read_word(geometry.at[ARRAY_WORDS], index);
 
 			const bool exists = index - slab_start(&geometry, slab) < objects;
 
@@ -228,11 +226,6 @@ static const char *check_objects(const char *cache)
 	return problem;
 }
 
-static void read_section(enum section_kind kind, void *ret, size_t size)
-{
-	assert_int_equal(pread(ledger_fd, ret, size, (off_t)ledger.sections[kind].offset), size);
-}
-
 const char *integrity_problem(const char *cache)
 {
 	struct stored_options stored[2];
@@ -242,10 +235,15 @@ const char *integrity_problem(const char *cache)
 	memory_fd = daemon_file("slabd", cache);
 	ledger_fd = daemon_file("slabd-ledger", cache);
 	assert_int_equal(pread(ledger_fd, &ledger, sizeof(ledger), 0), sizeof(ledger));
-	read_section(SECTION_SLOTS, slots, sizeof(slots));
-	read_section(SECTION_OPTIONS, stored, sizeof(stored));
+	assert_int_equal(
+		pread(ledger_fd, slots, sizeof(slots), offsetof(struct ledger_file, slots)),
+		sizeof(slots));
+	assert_int_equal(
+		pread(ledger_fd, stored, sizeof(stored), offsetof(struct ledger_file, options)),
+		sizeof(stored));
 	memcpy(&options, stored[ledger.current_options].words, sizeof(options));
-	assert_int_equal(geometry_compute(&geometry, &options, ledger.layout_version), 0);
+	OK(geometry_compute(&geometry, &options)
+		   ?: geometry_set_offsets(&geometry, ledger.array_at, ledger.memory_size));
 	problem = check_slots() ?: check_objects(cache);
 	for (uint32_t number = 1; number < ledger.queue_end && !problem; number++)
 		problem = with_queue(number, check_subscribers, 0);

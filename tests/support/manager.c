@@ -63,12 +63,12 @@ void manager_restart_daemon(void)
 	manager_find_next_daemon();
 }
 
-void supervisor_start(const char *arguments)
+void supervisor_start_as(const char *program, const char *arguments)
 {
 	char command[256];
 
 	/* The supervisor will start whatever is at this path, so it must be run through a link. */
-	shell(0, "ln -sf " TODAYS_DAEMON " $TEST_DIRECTORY/slabd");
+	shell(0, "ln -sf %s $TEST_DIRECTORY/slabd", program);
 	snprintf(command, sizeof(command),
 		 "exec $TEST_DIRECTORY/slabd --supervise --socket $SLABD_SOCKET %s 2>>$LOG",
 		 arguments);
@@ -82,6 +82,11 @@ void supervisor_start(const char *arguments)
 		EVENTUALLY(slabd_connect(NULL, &fixture.link) == 0);
 	OK(slabd_set_timeout(fixture.link, PATIENCE_MS));
 	manager_find_daemon();
+}
+
+void supervisor_start(const char *arguments)
+{
+	supervisor_start_as(TODAYS_DAEMON, arguments);
 }
 
 void supervisor_stop(void)

@@ -32,6 +32,7 @@ long manager_stored_count(void);
 
 extern pid_t supervisor;
 void supervisor_start(const char *arguments);
+void supervisor_start_as(const char *program, const char *arguments);
 /* Checks that it exits cleanly. */
 void supervisor_stop(void);
 

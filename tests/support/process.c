@@ -143,10 +143,22 @@ void forbid_system_calls(void)
 		      &(struct sock_fprog){ ARRAY_SIZE(filter), filter }) == 0);
 }
 
+void skip_if(bool condition, const char *reason)
+{
+	const char *expected = getenv("EXPECTED_SKIPS");
+
+	if (!condition)
+		return;
+	if (expected && !strstr(expected, reason))
+		fail_msg("it would be skipped, for a reason that is not in $EXPECTED_SKIPS: %s",
+			 reason);
+	print_message("skipped: %s\n", reason);
+	skip();
+}
+
 void need_root(void)
 {
-	if (geteuid() != 0)
-		skip();
+	skip_if(geteuid() != 0, "root");
 }
 
 void become(uid_t uid, gid_t supplementary_group)

@@ -11,10 +11,7 @@
 					__VA_ARGS__ })
 #define BROADCAST .flags = SLABD_QUEUE_BROADCAST
 
-/*
- * All of this is inline, because the rest of tests/support is also linked with libraries that have
- * no queues. The queues are closed when the test ends, unless queue_close() does it sooner.
- */
+/* The queues are closed when the test ends, unless queue_close() does it sooner. */
 #define QUEUE(cache, name, ...) queue_create(cache, name, QUEUE_OPTIONS_OF(__VA_ARGS__))
 
 static inline void queue_close_untyped(void *queue)

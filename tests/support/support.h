@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "proto/shm/layout.h"
+#include "proto/shm/cache/layout.h"
 #include "proto/varlink/wire.h"
 
 #include <cmocka.h>
@@ -123,6 +123,8 @@ void child_join(struct child child);
 void children_kill_all(void);
 /* From now on, any system call but exiting kills this process. */
 void forbid_system_calls(void);
+/* Where $EXPECTED_SKIPS is set, as in CI, a reason that it does not list fails the test instead. */
+void skip_if(bool condition, const char *reason);
 /* As root only; other users skip the test. */
 void need_root(void);
 void become(uid_t uid, gid_t supplementary_group);

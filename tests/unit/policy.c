@@ -1,5 +1,5 @@
 /* The policy against simulated loads. The cache here has one client, and growth takes no time. */
-#include "daemon/cache/policy.h"
+#include "daemon/memory/policy.h"
 
 #include "tests/support/support.h"
 

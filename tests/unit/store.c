@@ -2,7 +2,7 @@
 #include "daemon/systemd/store.h"
 #include "tests/support/support.h"
 
-static void every_place_has_a_name_of_its_own_and_nothing_else_parses(void **state)
+static void every_pair_has_a_name_of_its_own_and_nothing_else_parses(void **state)
 {
 	static const char *const foreign[] = { "",
 					       "l",
@@ -17,42 +17,39 @@ static void every_place_has_a_name_of_its_own_and_nothing_else_parses(void **sta
 					       "queue-0000000000000001" };
 	struct stored_key key;
 
-	for (uint64_t place = 1; place < PLACES; place++) {
-		const int role = place % ROLES;
-		const enum kept_kind kind = place % 3 ? KEPT_CACHE : KEPT_QUEUE;
+	for (uint64_t pair = 1; pair < PAIRS; pair++) {
+		const int role = pair % ROLES;
+		const enum kept_kind kind = pair % 3 ? KEPT_CACHE : KEPT_QUEUE;
 
 		assert_true(stored_name_parse(
 			stored_name_make(
-				(struct stored_key){ .kind = kind, .role = role, .number = place })
+				(struct stored_key){ .kind = kind, .role = role, .pair = pair })
 				.text,
 			&key));
-		assert_true(key.kind == kind && key.role == role && key.number == place &&
-			    !key.version_1);
+		assert_true(key.kind == kind && key.role == role && key.pair == pair);
 	}
-	assert_true(stored_name_parse("memory-00000000000000af", &key));
-	assert_true(key.role == ROLE_MEMORY && key.number == 0xaf && key.version_1);
 	for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
 		assert_false(stored_name_parse(foreign[i], &key));
 }
 
-/* Reserves places until one is refused, starts a program with their names, and returns how many. */
+/* Reserves pairs until one is refused, starts a program with their names, and returns how many. */
 static uint32_t fill_and_start_a_program(const char *other_names)
 {
 	static char names[256 * KIB];
 	char *end = stpcpy(names, other_names);
-	uint32_t count = 0, place;
+	uint32_t count = 0, pair;
 
-	for (; store_reserve(&place) == 0; count++)
+	for (; store_reserve(&pair) == 0; count++)
 		for (int role = 0; role < ROLES; role++)
-			end += sprintf(end, ":%s",
-				       stored_name_make(
-					       (struct stored_key){ .role = role, .number = place })
-					       .text);
+			end += sprintf(
+				end, ":%s",
+				stored_name_make((struct stored_key){ .role = role, .pair = pair })
+					.text);
 	setenv("LISTEN_FDNAMES", names, true);
 	assert_int_equal(system("true"), 0);
 	unsetenv("LISTEN_FDNAMES");
-	for (place = 1; place <= count; place++)
-		store_release(place);
+	for (pair = 1; pair <= count; pair++)
+		store_release(pair);
 	return count;
 }
 
@@ -72,7 +69,7 @@ static void the_next_daemon_can_always_be_started(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(every_place_has_a_name_of_its_own_and_nothing_else_parses),
+		cmocka_unit_test(every_pair_has_a_name_of_its_own_and_nothing_else_parses),
 		cmocka_unit_test(the_next_daemon_can_always_be_started),
 	};
 

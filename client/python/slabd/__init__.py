@@ -6,7 +6,6 @@
 """
 from . import multiprocessing
 from ._cache import ANYONE, Cache, Connection, connect
-from ._cache import _reopen  # noqa: F401  The first release's pickles look for it here.
 from ._native import CacheFullError, CacheGoneError, Object, StaleHandleError
 from ._programs import PrivateDaemon, private_daemon
 from ._queue import Queue

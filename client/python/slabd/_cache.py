@@ -233,7 +233,7 @@ class _Unreachable(Cache):
         raise self._error
 
 
-def _reopen(address: _Address, name: str, cache_id: int, read_only: bool = False) -> Cache:
+def _reopen(address: _Address, name: str, cache_id: int, read_only: bool) -> Cache:
     try:
         connection = _shared_connection(address)
         cache = connection.open(name, read_only=read_only)

@@ -1,0 +1,290 @@
+#include "client/lib/alloc/search.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "client/lib/alloc/growth.h"
+#include "client/lib/alloc/magazine.h"
+#include "client/lib/alloc/scan.h"
+#include "client/lib/attach/attachment.h"
+#include "client/lib/link/cancel.h"
+#include "client/lib/link/link.h"
+#include "proto/shm/cache/hints.h"
+#include "proto/shm/cache/shortage.h"
+#include "proto/util/error.h"
+#include "proto/util/futex.h"
+
+/* When another class has taken the room first, a waiter asks again after this long. */
+#define GROWTH_RETRY_MS 10
+/* A sleeper wakes this often to see whether the cache has been lost. */
+#define SHORTAGE_SLEEP_US 1000000
+#define SMALL_BULK_SHARE 16
+
+static struct label limit_label(const slabd_cache *cache)
+{
+	struct label label;
+
+	if (has_classes(&cache->view.geometry))
+		snprintf(label.text, sizeof(label.text), "%" PRIu64 " bytes",
+			 cache->options.limit_bytes);
+	else
+		snprintf(label.text, sizeof(label.text), "%" PRIu64 " objects",
+			 cache->options.limit);
+	return label;
+}
+
+struct limits {
+	enum patience patience;
+	int64_t started_us;
+	int64_t deadline;      /* the caller's own, or 0 */
+	int64_t scan_deadline; /* a timeout of 0 means not to wait, and not to look less hard */
+};
+
+static bool search_briefly(void *search)
+{
+	return take_after_brief_scan(search);
+}
+
+/* Keeps looking meanwhile: a release is as good as growth, and the daemon may be away. */
+static int wait_for_growth(struct search *search, const struct limits *limits)
+{
+	const struct growth_wait wait = {
+		.class = search->class,
+		.started_us = limits->started_us,
+		.deadline = limits->deadline,
+		.give_up = search_briefly,
+		.context = search,
+		.interruptible = limits->patience == WAIT_FOR_RELEASE,
+	};
+	int r = growth_await(search->cache, &wait);
+
+	if (r == 0 || r == -ECANCELED || scan_everything(search, limits->scan_deadline) == 0)
+		return 0;
+	/* Another class has taken the room first. */
+	if (r == -ENOSPC && limits->patience == WAIT_FOR_RELEASE)
+		return poll(NULL, 0, GROWTH_RETRY_MS) < 0 ? -EINTR : 0;
+	/* The caller's own deadline is the one that counts. */
+	return r == -ETIMEDOUT && limits->patience == WAIT_FOR_RELEASE ? 0 : r;
+}
+
+/*
+ * Signals are blocked except here, since a handler that ran between two sleeps would go unnoticed.
+ */
+static int sleep_with_signals(_Atomic uint32_t *futex, uint32_t value, int64_t timeout_us,
+			      const sigset_t *callers)
+{
+	sigset_t all;
+	int r;
+
+	if (ppoll(NULL, 0, &(struct timespec){ 0 }, callers) < 0)
+		return -EINTR;
+	pthread_sigmask(SIG_SETMASK, callers, &all);
+	r = futex_wait_cancellably(futex, value, timeout_us);
+	pthread_sigmask(SIG_SETMASK, &all, NULL);
+	return r == -EINTR ? r : 0;
+}
+
+/*
+ * Returns -ENOSPC if there is still nothing, and 0 with an object or if it is worth starting again.
+ */
+static int sleep_once(struct search *search, int64_t deadline, const sigset_t *callers)
+{
+	const struct view *view = search->view;
+	struct bell *bell = &view->header->released_bell;
+	const uint32_t armed = bell_arm_for_sleep(bell);
+	int r = scan_in_shortage(search, deadline);
+	const int64_t left = deadline - now_us();
+
+	if (r == 0 || r == -EAGAIN || atomic_load(&view->header->destroyed))
+		return 0;
+	if (left <= 0)
+		return -ENOSPC;
+	return sleep_with_signals(&bell->sleepers, armed, MIN(left, SHORTAGE_SLEEP_US), callers)
+		       ?: -ENOSPC;
+}
+
+static int sleep_and_search(struct search *search, int64_t deadline, const sigset_t *callers)
+{
+	int r;
+
+	do {
+		r = attachment_check_lost(search->cache);
+		if (r < 0)
+			return r;
+		if (now_us() >= deadline)
+			return fail(ETIMEDOUT, "cache \"%s\" stayed at its limit of %s",
+				    search->cache->name, limit_label(search->cache).text);
+		r = sleep_once(search, deadline, callers);
+	} while (r == -ENOSPC);
+	return r;
+}
+
+static void signals_restore(void *mask)
+{
+	pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+/* Returns 0 with an object, or when it is worth starting again. */
+static int wait_for_release(struct search *search, int64_t deadline)
+{
+	sigset_t all, callers;
+	int r;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &callers);
+	pthread_cleanup_push(signals_restore, &callers);
+	r = sleep_and_search(search, deadline, &callers);
+	pthread_cleanup_pop(true);
+	return r;
+}
+
+static int fail_without_waiting(slabd_cache *cache, uint32_t class)
+{
+	const int r = attachment_check_lost(cache);
+
+	if (r < 0)
+		return r;
+	growth_request(cache, class);
+	if (atomic_load(&cache->view.header->growth_refused[class]) == ENOMEM)
+		return fail(
+			ENOMEM,
+			"cache \"%s\" has no free object, and there was no memory to grow it; the daemon's log says why",
+			cache->name);
+	return fail(EAGAIN, "cache \"%s\" has no free object, and has been asked to grow",
+		    cache->name);
+}
+
+static int search_once(struct search *search, const struct limits *limits)
+{
+	slabd_cache *cache = search->cache;
+	struct header *header = search->view->header;
+	const enum patience patience = limits->patience;
+	const uint32_t class = search->class;
+	int r;
+
+	if (atomic_load(&header->destroyed))
+		return fail_destroyed(cache->name);
+	if (take_hinted(search))
+		return 0;
+
+	/* While the daemon grows the cache, it has just counted, and a scan would find little. */
+	r = patience != WAIT_FOR_NOTHING && !has_classes(&search->view->geometry) &&
+			    atomic_load(&header->growing)
+		    ? -EAGAIN
+		    : scan_everything(search, limits->scan_deadline);
+	if (r == 0 || r == -ETIMEDOUT)
+		return 0;
+	if (r == -EAGAIN)
+		return patience == WAIT_FOR_NOTHING ? fail_without_waiting(cache, class)
+						    : wait_for_growth(search, limits);
+
+	atomic_store(&search->view->header->met_limit, true);
+	if (patience == WAIT_FOR_RELEASE)
+		return wait_for_release(search, limits->deadline);
+	r = attachment_check_lost(cache);
+	if (r == 0 && has_classes(&search->view->geometry))
+		return fail(
+			ENOSPC,
+			"cache \"%s\" is at its limit of %s, with no room for an object of %" PRIu64
+			"%s",
+			cache->name, limit_label(cache).text, cache->classes[class].size,
+			cache->options.no_reap
+				? "; with no-reap, a slab keeps its class even when it is free"
+				: "");
+	return r ?: fail_at_limit(cache->name, cache->view.geometry.limit);
+}
+
+static int search_until(struct search *search, enum patience patience, int timeout_ms)
+{
+	struct limits limits = { patience, now_us(), .scan_deadline = NO_DEADLINE };
+
+	if (patience == WAIT_FOR_RELEASE)
+		limits.deadline = timeout_ms < 0 ? NO_DEADLINE
+						 : limits.started_us + timeout_ms * INT64_C(1000);
+	if (timeout_ms > 0)
+		limits.scan_deadline = limits.deadline;
+
+	for (;;) {
+		int r = search_once(search, &limits);
+
+		if (r == -EINTR)
+			return fail(EINTR, "a signal interrupted the wait for cache \"%s\"",
+				    search->cache->name);
+		if (r < 0 || search->found || take_hinted(search))
+			return r;
+		if (now_us() >=
+		    (limits.deadline ?: growth_deadline(search->cache, limits.started_us)))
+			return attachment_check_lost(search->cache)
+				       ?: fail(ETIMEDOUT, "cache \"%s\" had no free object in time",
+					       search->cache->name);
+	}
+}
+
+static int failure_count(slabd_cache *cache, int r)
+{
+	if (r < 0)
+		atomic_fetch_add(&cache->view.header->failed_acquires, 1);
+	return r;
+}
+
+int search_for_object(slabd_cache *cache, uint32_t class, enum patience patience, int timeout_ms,
+		      slabd_handle *ret)
+{
+	struct magazine stand_in;
+	struct search search = {
+		.cache = cache,
+		.view = &cache->view,
+		.class = class,
+		.magazine = magazine_get(cache, class, &stand_in),
+	};
+	int r = take_hinted(&search) ? 0 : search_until(&search, patience, timeout_ms);
+
+	*ret = search.found;
+	return failure_count(cache, r);
+}
+
+bool search_looks_full(slabd_cache *cache)
+{
+	const struct view *view = &cache->view;
+
+	return !has_classes(&view->geometry) && !atomic_load(&view->header->has_absent) &&
+	       !hints_count(view, 0, 1);
+}
+
+static int stock_ensure(slabd_cache *cache, uint32_t class, size_t count)
+{
+	const struct stock stock = scan_for_stock(cache, class, count);
+	int r = 0;
+
+	if (stock.free + stock.absent < count)
+		return attachment_check_lost(cache)
+			       ?: fail(ENOSPC,
+				       "cache \"%s\" has fewer than %zu objects left below its limit of %s",
+				       cache->name, count, limit_label(cache).text);
+	if (stock.free < count)
+		r = growth_to(cache, class, stock.live + count - stock.free);
+	if (r == 0)
+		scan_to_hint(&cache->view, class, stock.free);
+	return r;
+}
+
+/*
+ * An object can be both in the magazine and hinted at. Counting it twice is quicker, and does no
+ * harm if the bulk is too small a part of the cache to starve others for a moment.
+ */
+int search_ensure_stock(slabd_cache *cache, uint32_t class, size_t count)
+{
+	const struct view *view = &cache->view;
+	struct magazine stand_in;
+	const uint32_t own = magazine_get(cache, class, &stand_in)->count;
+	const uint64_t wanted =
+		count <= view->geometry.limit / SMALL_BULK_SHARE ? count - MIN(count, own) : count;
+
+	if (own >= count || hints_count(view, class, wanted) >= wanted)
+		return 0;
+	if (atomic_load(&view->header->destroyed))
+		return fail_destroyed(cache->name);
+	return failure_count(cache, stock_ensure(cache, class, count));
+}

@@ -1,0 +1,20 @@
+/*
+ * Acquire and release for any cache and any circumstance: size classes, objects that are reset or
+ * checked, an empty magazine, a borrowed object or a bad handle. fast.c comes here when its fast
+ * paths do not apply. `caller` is the program's return address, for tracking.
+ */
+#pragma once
+
+#include "client/lib/alloc/search.h"
+
+/* A size of 0 stands for the cache's object_size. */
+int acquire_slowly(slabd_cache *cache, size_t size, struct slabd_object *ret,
+		   enum patience patience, int timeout_ms, const void *caller);
+int release_slowly(slabd_cache *cache, slabd_handle handle, const void *caller);
+
+/* It looks for waiters only after the word is FREE; proto/shm/cache/shortage.h says why. */
+static inline bool waiters_need_telling(const struct header *header)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	return unlikely(atomic_load_explicit(&header->waiters, memory_order_relaxed));
+}

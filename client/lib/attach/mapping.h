@@ -1,0 +1,25 @@
+/* Sparse mappings that stay sparse under mlockall() and in a core dump. */
+#pragma once
+
+#include "proto/shm/cache/layout.h"
+
+struct mapping {
+	void *shared;
+	void *spare; /* a private view, which takes the place of `shared` in a forked child */
+	size_t size;
+	char *marked; /* the part that a memory checker has been told about */
+	uint64_t marked_size;
+	void *token; /* or NULL. It comes and goes with `shared`; see daemon/peers/liveness.h. */
+};
+
+/* Zeroed private memory. NULL and errno on failure. */
+void *map_private(size_t size);
+/* Both views are inaccessible at first; pages.h opens them. */
+int mapping_create(struct mapping *mapping, size_t size, int locked_fd, int plain_fd);
+/* If this fails, the daemon sees the token go, and watches the attachment without it. */
+void mapping_add_token(struct mapping *mapping, int fd);
+/* Puts the private view in place of the shared one. Returns whether it could. */
+bool mapping_make_private(struct mapping *mapping);
+/* The same in a forked child, if the place is still empty. */
+bool mapping_inherit(struct mapping *mapping);
+void mapping_destroy(struct mapping *mapping);

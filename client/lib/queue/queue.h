@@ -1,0 +1,71 @@
+/*
+ * An open queue. A forked child inherits its mapping and its descriptors, so the queue is open
+ * there too. What belongs to an attachment is not inherited, and is set up again at the child's
+ * first call.
+ */
+#pragma once
+
+#include "client/lib/attach/attachment.h"
+#include "client/lib/queue/poller.h"
+#include "proto/shm/queue/broadcast.h"
+
+enum direction {
+	SENDING,
+	RECEIVING,
+	DIRECTIONS,
+};
+
+struct subscription {
+	_Atomic uint64_t word; /* as in shared memory; 0 if there is none */
+	uint32_t number;
+	uint64_t missed; /* since the last message that it received */
+};
+
+struct slabd_queue {
+	struct queue_view view;
+	slabd_cache *cache; /* with a reference */
+	/*
+	 * The attachment as which this has sent or received, if any. The fast paths check only
+	 * that.
+	 */
+	_Atomic slabd_peer used_by[DIRECTIONS];
+	_Atomic uint64_t
+		limit; /* the senders' last sight of the first position that they may not fill */
+	_Atomic uint32_t joins; /* the header's count, as it was when `limit` was read */
+
+	/* The next three belong to the attachment `peer`. */
+	_Atomic slabd_peer peer;
+	pthread_mutex_t lock; /* for setting them up, and for each receive from a broadcast */
+	struct subscription subscription;
+	struct poller pollers[DIRECTIONS];
+
+	/* wait.c's own. */
+	_Atomic uint64_t announced_end;
+	_Atomic int64_t next_check_ms;
+	_Atomic uint64_t checked_progress;
+	_Atomic uint32_t stream_probe; /* counts waits down to the next try of standing back; 0 in a
+					  stream */
+
+	uint64_t id;
+	char name[NAME_SIZE];
+};
+
+/* Sets the queue up again if it has been inherited, or if its cache has been detached. */
+int queue_ensure(slabd_queue *queue);
+/* The same, and counts it among the senders or the receivers. */
+COLD int queue_take_role(slabd_queue *queue, enum direction direction);
+void queue_drop_roles(slabd_queue *queue);
+
+static inline bool queue_is_used_by_us(const slabd_queue *queue, const _Atomic slabd_peer *peer)
+{
+	return atomic_load_explicit(&process_state_of(queue->cache)->attached,
+				    memory_order_acquire) &&
+	       atomic_load_explicit(peer, memory_order_acquire) == queue->cache->peer;
+}
+
+static inline int queue_ensure_role(slabd_queue *queue, enum direction direction)
+{
+	return likely(queue_is_used_by_us(queue, &queue->used_by[direction]))
+		       ? 0
+		       : queue_take_role(queue, direction);
+}

@@ -1,0 +1,281 @@
+#include "client/lib/queue/wait.h"
+
+#include <poll.h>
+
+#include "client/lib/link/cancel.h"
+#include "client/lib/link/link.h"
+#include "proto/util/futex.h"
+
+/* So that a sleep of a whole interval always ends in a check. */
+#define CHECK_SLACK_MS 100
+/* A pause takes 10 to 50 ns, by CPU. */
+#define PAUSES_MAX 64
+#define LOOKS_FOR_A_BATCH 16
+#define LOOKS_A_CLOCK_READ 64
+/* Once in so many waits, a receiver that has stopped standing back tries it again. */
+#define STREAM_PROBE_PERIOD 256
+
+static uint64_t limit_read(const struct queue_view *view)
+{
+	return view->options.broadcast ? broadcast_limit(view)
+				       : queue_head(view) + view->options.depth;
+}
+
+uint64_t queue_limit_refresh(slabd_queue *queue, uint64_t wanted)
+{
+	const struct queue_view *view = &queue->view;
+	const uint32_t joins = atomic_load(&view->header->joins);
+	uint64_t limit = limit_read(view);
+
+	if (wanted >= limit && view->options.broadcast) {
+		broadcast_trim(view, queue_end(view), TRIM_FULLY, view->cell_mask);
+		limit = limit_read(view);
+	}
+	atomic_store_explicit(&queue->limit, limit, memory_order_relaxed);
+	atomic_store_explicit(&queue->joins, joins, memory_order_release);
+	return limit;
+}
+
+void queue_ring_if_room(const struct queue_view *view)
+{
+	if (unlikely(bell_is_armed(&view->header->room)) && queue_end(view) < limit_read(view))
+		bell_ring_armed(&view->header->room, &view->event);
+}
+
+static bool queue_has_messages(const slabd_queue *queue, uint32_t count)
+{
+	const struct queue_view *view = &queue->view;
+	uint64_t position = queue_head(view);
+
+	if (queue->subscription.word) {
+		const uint64_t cursor =
+			atomic_load(&view->progress[queue->subscription.number].cursor);
+
+		position = MAX(position, cursor);
+	}
+	position += count - 1;
+	/* If `head` has passed the position, the cell may be from another lap, so look again. */
+	return cell_is_filled(view, atomic_load(queue_cell(view, position)), position) ||
+	       queue_head(view) > position;
+}
+
+static bool queue_is_ready(slabd_queue *queue, enum direction direction)
+{
+	uint64_t tail;
+
+	if (direction == RECEIVING)
+		return queue_has_messages(queue, 1);
+	tail = queue_tail(&queue->view);
+	return tail < queue_limit_refresh(queue, tail);
+}
+
+static struct bell *bell_of(const slabd_queue *queue, enum direction direction)
+{
+	return direction == RECEIVING ? &queue->view.header->data : &queue->view.header->room;
+}
+
+/*
+ * After the last look. Whoever filled or emptied the queue may have stopped before it rang, and
+ * then both sides would sleep. A broadcast can be full for a sender while it is empty for a
+ * subscriber, so each side rings only if that can help, or they would wake each other for ever.
+ */
+static void queue_ring_other_side(slabd_queue *queue, enum direction direction)
+{
+	const struct queue_view *view = &queue->view;
+	uint64_t end;
+
+	if (direction == RECEIVING) {
+		if (view->options.broadcast && bell_is_armed(&view->header->room))
+			broadcast_trim(view, queue_end(view), TRIM_FULLY, view->cell_mask);
+		queue_ring_if_room(view);
+		return;
+	}
+	if (!bell_is_armed(&view->header->data))
+		return;
+	end = queue_end(view);
+	if (end == queue->announced_end)
+		return;
+	bell_ring_armed(&view->header->data, &view->event);
+	queue->announced_end = end;
+}
+
+/* A busy queue must cause no system call, so this asks only when it has stood still for a while. */
+static int queue_check_alive(slabd_queue *queue, int64_t now)
+{
+	const struct queue_view *view = &queue->view;
+	int64_t due_ms = queue->next_check_ms;
+
+	if (atomic_load(&view->header->destroyed) || atomic_load(&view->cache->header->destroyed))
+		return fail_destroyed(queue->cache->name);
+	if (now / 1000 >= due_ms &&
+	    atomic_compare_exchange_strong(&queue->next_check_ms, &due_ms,
+					   now / 1000 + CHECK_INTERVAL_MS - CHECK_SLACK_MS)) {
+		const uint64_t progress = queue_head(view) + queue_tail(view);
+
+		if (atomic_exchange(&queue->checked_progress, progress) == progress)
+			return attachment_check_lost(queue->cache);
+	}
+	return process_state_of(queue->cache)->loss.lost ? attachment_check_lost(queue->cache) : 0;
+}
+
+/* Returns whether the queue is ready after all, and then the descriptor stays readable. */
+static bool poller_arm(slabd_queue *queue, enum direction direction)
+{
+	const struct poller *poller = &queue->pollers[direction];
+
+	poller_drain(poller);
+	bell_arm_for_poll(bell_of(queue, direction));
+	if (!queue_is_ready(queue, direction))
+		return false;
+	poller_make_readable(poller, queue->view.event.fd);
+	return true;
+}
+
+static int queue_give_up(slabd_queue *queue, enum direction direction, int error)
+{
+	const char *why = direction == RECEIVING ? "has no message" : "is full";
+
+	return fail(error, "queue \"%s\" of cache \"%s\" %s%s", queue->name, queue->cache->name,
+		    why, error == ETIMEDOUT ? ", and the time is up" : "");
+}
+
+static int queue_await_nothing(slabd_queue *queue, enum direction direction)
+{
+	const struct poller *poller = &queue->pollers[direction];
+	int r;
+
+	if (poller->epoll_fd >= 0 && poller_arm(queue, direction))
+		return 0;
+	queue_ring_other_side(queue, direction);
+	r = queue_check_alive(queue, now_us());
+	return r ?: queue_give_up(queue, direction, EAGAIN);
+}
+
+static void pause_for(int pauses)
+{
+	while (pauses--)
+		cpu_pause();
+}
+
+/*
+ * A receiver on the heels of a stream's sender keeps taking the cache lines that the sender is
+ * writing, which slows both. So it stays away for a while, for as long as more than one message
+ * comes in that time. A sender whose queue is full has no reason to hurry either.
+ */
+static bool queue_stand_back(slabd_queue *queue, enum direction direction)
+{
+	uint32_t countdown = atomic_load_explicit(&queue->stream_probe, memory_order_relaxed);
+
+	if (direction == SENDING) {
+		pause_for(MIN(queue->view.options.depth, PAUSES_MAX));
+		return queue_is_ready(queue, direction);
+	}
+	if (!countdown) {
+		pause_for(PAUSES_MAX);
+		if (queue_has_messages(queue, 2))
+			return true;
+	}
+	atomic_store_explicit(&queue->stream_probe, (countdown ?: STREAM_PROBE_PERIOD) - 1,
+			      memory_order_relaxed);
+	return false;
+}
+
+/*
+ * A bulk send moves `tail` when it has finished, and is slowed by looks at its cells before that.
+ */
+static void queue_spin_for_batch(const struct queue_view *view)
+{
+	for (int looks = 0; looks < LOOKS_FOR_A_BATCH && queue_tail(view) <= queue_head(view);
+	     looks++)
+		pause_for(PAUSES_MAX / 4);
+}
+
+static bool queue_spin(slabd_queue *queue, enum direction direction)
+{
+	for (int looks = 0; looks < LOOKS_A_CLOCK_READ; looks++) {
+		if (queue_is_ready(queue, direction))
+			return true;
+		cpu_pause();
+	}
+	return false;
+}
+
+static bool queue_spin_until(slabd_queue *queue, enum direction direction, int64_t end_us)
+{
+	while (!queue_spin(queue, direction))
+		if (now_us() >= end_us)
+			return false;
+	return true;
+}
+
+int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait *wait)
+{
+	struct bell *bell = bell_of(queue, direction);
+	int64_t now, round_end;
+	uint32_t armed = 0;
+	bool spinning;
+	int r;
+
+	if (!wait->timeout_ms)
+		return queue_await_nothing(queue, direction);
+	if (queue->view.options.spin_us && !wait->begun) {
+		wait->begun = true;
+		if (wait->in_bulk)
+			queue_spin_for_batch(&queue->view);
+		else if (queue_stand_back(queue, direction))
+			return 0;
+		if (queue_spin(queue, direction))
+			return 0;
+	}
+	now = now_us();
+	if (!wait->deadline_us) {
+		wait->deadline_us =
+			wait->timeout_ms < 0 ? NO_DEADLINE : now + wait->timeout_ms * INT64_C(1000);
+		wait->spin_end_us = now + (int64_t)queue->view.options.spin_us;
+	}
+	round_end = MIN(wait->deadline_us, now + CHECK_INTERVAL_MS * INT64_C(1000));
+	spinning = now < wait->spin_end_us;
+	if (spinning) {
+		if (queue_spin_until(queue, direction, MIN(wait->spin_end_us, round_end)))
+			return 0;
+	} else if (now < round_end) {
+		armed = bell_arm_for_sleep(bell);
+		if (queue_is_ready(queue, direction))
+			return 0;
+	}
+
+	queue_ring_other_side(queue, direction);
+	r = queue_check_alive(queue, now);
+	if (r < 0)
+		return r;
+	if (now >= wait->deadline_us)
+		return queue_give_up(queue, direction, ETIMEDOUT);
+	pthread_testcancel();
+	if (!spinning && futex_wait_cancellably(&bell->sleepers, armed, round_end - now) == -EINTR)
+		return fail(EINTR, "a signal interrupted the wait for queue \"%s\"", queue->name);
+	return 0;
+}
+
+int slabd_queue_fd(slabd_queue *queue, int event)
+{
+	const enum direction direction = event == POLLIN ? RECEIVING : SENDING;
+	struct poller *poller = &queue->pollers[direction];
+	int r;
+
+	if (event != POLLIN && event != POLLOUT)
+		return fail(
+			EINVAL,
+			"the event must be POLLIN or POLLOUT, not %#x; each has a descriptor of its own",
+			event);
+	r = queue_ensure(queue);
+	if (r < 0)
+		return r;
+	pthread_mutex_lock(&queue->lock);
+	if (poller->epoll_fd < 0) {
+		r = poller_open(poller, queue->view.event.fd);
+		if (r == 0 && !poller_arm(queue, direction))
+			queue_ring_other_side(queue, direction);
+	}
+	pthread_mutex_unlock(&queue->lock);
+	return r ?: poller->epoll_fd;
+}

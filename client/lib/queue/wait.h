@@ -1,0 +1,21 @@
+/* What a send does when there is no room, and a receive when there is no message. */
+#pragma once
+
+#include "client/lib/queue/queue.h"
+
+/* One call's wait, which may have several rounds. Start with the timeout and zeros. */
+struct queue_wait {
+	int timeout_ms;
+	bool in_bulk, begun;
+	int64_t deadline_us, spin_end_us;
+};
+
+/* Returns 0 when it is worth trying again, or the error that the call ends with. */
+int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait *wait);
+
+/*
+ * Looks afresh at the first position that a sender may not fill. It trims if `wanted` is not below.
+ */
+uint64_t queue_limit_refresh(slabd_queue *queue, uint64_t wanted);
+/* For a subscriber, whose progress makes room only if it was the slowest. */
+void queue_ring_if_room(const struct queue_view *view);

@@ -1,8 +1,0 @@
-/* Receiving from a broadcast queue. proto/shm/broadcast.h explains the order of the steps. */
-#pragma once
-
-#include "client/lib/queue.h"
-
-/* Borrows the messages that are there, up to `count`. Returns how many, or an error. */
-int subscription_receive(slabd_queue *queue, struct slabd_message *ret, int count);
-void subscription_leave(slabd_queue *queue);

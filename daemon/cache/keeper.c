@@ -1,3 +1,0 @@
-#include "daemon/cache/keeper.h"
-
-const struct keeper *keeper;

@@ -1,7 +1,0 @@
-/* Monitor: streams the events of all caches. */
-#pragma once
-
-#include "daemon/methods/call.h"
-
-void monitors_init(void);
-int handle_monitor(struct call *call);

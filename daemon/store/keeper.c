@@ -1,0 +1,3 @@
+#include "daemon/store/keeper.h"
+
+const struct keeper *keeper;

@@ -1,0 +1,239 @@
+/*
+ * A cache's shared memory is one sparse file of arrays:
+ *
+ *	header | peers | hints | table | words | lengths | ... | prototype | objects
+ *
+ * The daemon chooses where each array lies, records that in the ledger, and tells every client. So
+ * a library ignores an array that it does not know. The file holds indices, never pointers, and
+ * every attached process can write all of it. Each side therefore keeps the geometry in private,
+ * and checks what it reads against that.
+ */
+#pragma once
+
+#include "proto/options/options.h"
+#include "proto/shm/bell.h"
+#include "proto/shm/cache/classes.h"
+#include "proto/shm/cache/debug.h"
+#include "proto/shm/cache/word.h"
+
+/*
+ * The version of everything in proto/shm, of the ledger, and of slabd-inline.h. A library attaches
+ * only to a daemon of its own format, and daemon/migrate converts the caches of earlier ones.
+ */
+#define FORMAT 3
+
+#define CACHE_LINE 64
+#define HINT_LEVELS_MAX 6
+#define NO_GROW_MARK UINT32_MAX
+#define RELEASES_LISTED 32
+#define PAGE_CLAIMS 16
+
+/* A destroyed cache keeps the page that has all up to `released_bell`. */
+struct header {
+	/* Fast paths read these, and they are seldom written. */
+	_Atomic uint32_t tick;	  /* DETAIL_BITS wide */
+	_Atomic uint32_t waiters; /* not 0 while releases must be announced; see shortage.h */
+	_Atomic uint32_t destroyed;
+	_Atomic uint32_t slab_end;   /* no slab from here on is present */
+	_Atomic uint32_t growing;    /* the daemon is allocating slabs just now */
+	_Atomic uint32_t has_absent; /* some object may be ABSENT */
+	_Atomic uint32_t reserve;
+
+	/* Clients write these on their slow paths, for the daemon's policy and for people. */
+	APART _Atomic int64_t active_ms; /* the time of the last refill */
+	atomic_word refills, scans, failed_acquires;
+	_Atomic uint32_t met_limit;
+
+	/* See shortage.h. */
+	APART atomic_word shortages; /* so far */
+	atomic_word scan_cursor;
+	atomic_word released[RELEASES_LISTED];
+	struct bell released_bell;
+
+	/* See client/lib/alloc/magazine.c. */
+	atomic_word page_claims[PAGE_CLAIMS];
+
+	/* By class: a refill from this index on asks for growth. */
+	_Atomic uint32_t grow_marks[CLASSES_MAX];
+	/* By class: the errno, if growth failed the last time that it was needed. */
+	_Atomic uint32_t growth_refused[CLASSES_MAX];
+	/* By class: one more than the highest index that a refill has begun at in this tick. */
+	_Atomic uint32_t reached[CLASSES_MAX];
+
+	atomic_word misuse_count;
+	struct misuse misuses[MISUSES_KEPT]; /* the latest */
+};
+
+/* A ledger stores the offsets in this order, so add a new array at the end. */
+enum array {
+	ARRAY_OBJECTS,
+	ARRAY_PROTOTYPE, /* the daemon maps only what lies before this */
+	ARRAY_HEADER,
+	ARRAY_PEERS,
+	/* The levels of the tree of hints. The small ones come first, so that they share a page. */
+	ARRAY_HINT_LEAVES = ARRAY_PEERS + HINT_LEVELS_MAX,
+	ARRAY_TABLE,
+	/* These have an entry for each object. Only the words are touched by every object. */
+	ARRAY_WORDS,
+	ARRAY_LENGTHS,
+	ARRAY_FIRST_SEEN,
+	ARRAY_DEBUG_RECORDS,
+	ARRAY_TICKETS,
+	ARRAYS,
+};
+
+/* As in the reply to Attach. */
+extern const char *const array_names[ARRAYS];
+
+#define for_each_object_array(array) for (int array = ARRAY_WORDS; (array) < ARRAYS; (array)++)
+
+struct geometry {
+	/* These four are of the largest class. */
+	uint64_t object_size;
+	uint64_t stride;   /* between the objects of a slab */
+	uint64_t slab_gap; /* unused bytes that end a slab on a page boundary */
+	uint64_t slab_size;
+
+	uint32_t slab_shift; /* each slab has 2^slab_shift indices, whether or not it fills them */
+	uint32_t limit;	     /* of indices */
+	uint32_t slabs;
+	uint32_t max_readers;
+
+	uint32_t classes;
+	uint32_t first_rank, unit_shift; /* see classes.h */
+	uint32_t red_zone_size;
+	uint64_t limit_bytes; /* 0 if the limit is a number of objects of one size */
+	uint64_t room_bytes;  /* what the live slabs may take together */
+	uint64_t range_bytes; /* the size of ARRAY_OBJECTS, in which they lie */
+	uint64_t prototype_size;
+	bool has_debug_records;
+
+	uint32_t hint_levels;
+	uint64_t hint_words[HINT_LEVELS_MAX]; /* leaves first; above them, for each class */
+
+	uint64_t at[ARRAYS];
+	uint64_t size; /* of the file */
+};
+
+/* One process's pointers into the file. */
+struct view {
+	struct header *header;
+	atomic_word *words;
+	/* By slab; see classes.h. The daemon's view has the copy that is in the ledger. */
+	atomic_word *table;
+	struct geometry geometry;
+	atomic_word *lengths;	 /* written by a sender before it hands the object on */
+	atomic_word *first_seen; /* when the daemon first saw it on offer */
+	atomic_word *tickets;
+	struct debug_record *debug_records;
+	atomic_word *peers; /* by slot: the ID of the living peer, or 0 */
+	atomic_word *hints[HINT_LEVELS_MAX];
+
+	/*
+	 * A client can touch only what belongs to the objects below `opened`, until `open_to` has
+	 * opened more (see client/lib/attach/pages.h). In the daemon, `opened` is the limit.
+	 */
+	_Atomic uint32_t opened;
+	bool (*open_to)(const struct view *view, uint32_t index);
+};
+
+/* Shapes the slabs and lays out a new file. The options must have passed options_complete(). */
+int geometry_compute(struct geometry *geometry, const struct options *options);
+/* Replaces the layout with that of a file that exists. -EPROTO if an array does not fit in it. */
+int geometry_set_offsets(struct geometry *geometry, const uint64_t at[ARRAYS], uint64_t size);
+/* How much of an array, from its start, belongs to the objects below an index. */
+uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uint32_t index);
+struct size_class size_class_of(const struct geometry *geometry, uint32_t class);
+void view_init(struct view *view, const struct geometry *geometry, void *base);
+
+static inline uint64_t array_size(const struct geometry *geometry, enum array array)
+{
+	return array_size_up_to(geometry, array, geometry->limit);
+}
+
+/* The first index of a slab; for the slab after the last, the limit. */
+static inline uint32_t slab_start(const struct geometry *geometry, uint32_t slab)
+{
+	return MIN((uint64_t)slab << geometry->slab_shift, geometry->limit);
+}
+
+static inline uint32_t slabs_for(const struct geometry *geometry, uint64_t indices)
+{
+	return divide_up(indices, UINT64_C(1) << geometry->slab_shift);
+}
+
+/* A class's shape in this slab. The limit may cut the last slab short. */
+struct size_class slab_shape(const struct geometry *geometry, uint32_t class, uint32_t slab);
+
+/* Whether the cache was given a range of sizes, and so has a limit in bytes. */
+static inline bool has_classes(const struct geometry *geometry)
+{
+	return geometry->limit_bytes;
+}
+
+/*
+ * In a cache of one size, slabs are all alike, so the lowest gap for a slab is always where its
+ * number says. Fast paths use this in place of the table.
+ */
+static inline uint64_t object_offset(const struct geometry *geometry, uint32_t index)
+{
+	return index * geometry->stride + (index >> geometry->slab_shift) * geometry->slab_gap;
+}
+
+/* The size is from 1 to object_size. */
+static inline uint32_t class_for_size(const struct geometry *geometry, uint64_t size)
+{
+	const uint32_t rank = class_rank(((size - 1) >> geometry->unit_shift) + 1);
+
+	return rank - MIN(rank, geometry->first_rank);
+}
+
+static inline uint32_t slab_class(const struct view *view, uint32_t slab)
+{
+	const uint32_t class = entry_class(word_peek(&view->table[slab]));
+
+	return class < view->geometry.classes ? class : 0;
+}
+
+/* The index after a slab's last object. An absent slab has none. */
+static inline uint32_t slab_stop(const struct view *view, uint32_t slab)
+{
+	const uint32_t objects = entry_objects(word_peek(&view->table[slab]));
+
+	return MIN(slab_start(&view->geometry, slab + 1),
+		   (uint64_t)slab_start(&view->geometry, slab) + objects);
+}
+
+static inline uint32_t view_slab_end(const struct view *view)
+{
+	uint32_t end = atomic_load(&view->header->slab_end);
+
+	return MIN(end, view->geometry.slabs);
+}
+
+/* To read the words of an absent slab would allocate their page. */
+static inline bool slab_is_present(const struct view *view, uint32_t slab)
+{
+	return atomic_load_explicit(&view->table[slab], memory_order_acquire);
+}
+
+/* Whether this process can touch what belongs to that object, present or not. */
+static inline bool view_opens_to(const struct view *view, uint64_t index)
+{
+	return likely(index < atomic_load_explicit(&view->opened, memory_order_acquire)) ||
+	       (index < view->geometry.limit && view->open_to(view, index));
+}
+
+/* Whether the handle names an object whose word can be read without allocating it. */
+static inline bool handle_is_present(const struct view *view, uint64_t handle)
+{
+	const uint32_t index = handle_index(handle);
+
+	return view_opens_to(view, index) &&
+	       slab_is_present(view, index >> view->geometry.slab_shift);
+}
+
+static inline bool slab_can_be_read(const struct view *view, uint32_t slab)
+{
+	return handle_is_present(view, handle_make(0, slab_start(&view->geometry, slab)));
+}

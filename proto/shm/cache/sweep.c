@@ -1,0 +1,86 @@
+#include "proto/shm/cache/sweep.h"
+
+#include "proto/shm/cache/hints.h"
+#include "proto/shm/cache/ticket.h"
+
+static bool word_is_handed_on(uint64_t word)
+{
+	return state_of(word) == OFFERED || is_shared(word);
+}
+
+/* Returns whether it freed the object and has left the announcement to the caller. */
+static bool object_sweep(const struct view *view, uint32_t index, uint64_t word, judge_fn *judge,
+			 void *context, struct tally *tally)
+{
+	const enum cause cause = state_of(word) == SHARED || word_names_a_queue(word)
+					 ? CAUSE_NONE
+					 : judge(word, index, context);
+	const enum state next = state_of(word) == PUBLISHED ? SHARED : FREE;
+	const bool moved =
+		cause && word_swap(&view->words[index], word, word_moved(word, next, cause));
+
+	tally->by_cause[cause] += moved;
+	if (is_shared(word))
+		tickets_sweep(view, index, word, judge, context, tally);
+	return moved && next == FREE;
+}
+
+/* Returns a bit for each object that it freed or found free, of up to a leaf's worth. */
+static uint64_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end, judge_fn *judge,
+			   void *context, struct tally *tally)
+{
+	atomic_word *const words = view->words;
+	uint64_t orphans = 0, others = 0;
+	uint64_t orphaned_as = UINT64_MAX; /* the low half of the last orphan's word */
+
+	for (uint32_t index = first; index < end; index++) {
+		const uint64_t word = atomic_load(&words[index]);
+
+		/*
+		 * Only a sweep changes a dead owner's words, so a plain store is safe. One verdict
+		 * serves for a run of words with the same owner.
+		 */
+		if ((uint32_t)word == orphaned_as ||
+		    (state_of(word) == HELD && judge(word, index, context))) {
+			orphaned_as = (uint32_t)word;
+			object_release(&words[index], word, CAUSE_PEER_GONE);
+			orphans |= bit_of(index);
+		} else if (state_of(word) == FREE ||
+			   (word_is_handed_on(word) &&
+			    object_sweep(view, index, word, judge, context, tally))) {
+			others |= bit_of(index);
+		}
+	}
+	tally->by_cause[CAUSE_PEER_GONE] += __builtin_popcountll(orphans);
+	return orphans | others;
+}
+
+void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *context,
+		struct tally *tally)
+{
+	const uint32_t end = slab_stop(view, slab);
+
+	for (uint32_t first = slab_start(&view->geometry, slab); first < end;
+	     first += LEAF_OBJECTS) {
+		const uint64_t bits = leaf_sweep(view, first, MIN(first + LEAF_OBJECTS, end), judge,
+						 context, tally);
+
+		leaf_announce(view, first / LEAF_OBJECTS, bits);
+	}
+}
+
+static enum cause judge_untaken(uint64_t word, uint32_t index, void *context)
+{
+	return state_of(word) == HELD ? CAUSE_NONE : CAUSE_REVOKED;
+}
+
+bool object_revoke(const struct view *view, uint64_t handle)
+{
+	const uint64_t word = atomic_load(&view->words[handle_index(handle)]);
+	struct tally tally = { 0 };
+
+	if (generation_of(word) == generation_of(handle) && word_is_handed_on(word) &&
+	    object_sweep(view, handle_index(handle), word, judge_untaken, NULL, &tally))
+		object_announce(view, handle_index(handle));
+	return tally.by_cause[CAUSE_REVOKED];
+}

@@ -1,0 +1,89 @@
+#include "proto/shm/queue/broadcast.h"
+
+int broadcast_join(const struct queue_view *queue, uint64_t subscription)
+{
+	const uint64_t retained = MIN(queue->options.retain, subscription_depth(subscription));
+
+	for (uint32_t number = 0; number < queue->subscriptions_max; number++) {
+		struct progress *progress = &queue->progress[number];
+
+		if (!word_swap(&queue->subscriptions[number], 0, tag_of(subscription)))
+			continue;
+		atomic_raise(&queue->header->subscription_end, number + 1);
+		atomic_store(&progress->dropped, 0);
+		atomic_store(&progress->cursor, queue_head(queue));
+		atomic_store(&queue->subscriptions[number], subscription);
+		atomic_store(&progress->cursor, position_back(queue_end(queue), retained));
+		atomic_fetch_add(&queue->header->joins, 1);
+		return (int)number;
+	}
+	return -1;
+}
+
+uint64_t broadcast_limit(const struct queue_view *queue)
+{
+	/* With `depth` messages kept, a send still has room; its trim then withdraws the oldest. */
+	uint64_t limit = queue_head(queue) + queue->options.depth + 1;
+
+	for (uint32_t number = 0, end = subscription_end(queue); number < end; number++) {
+		const uint64_t subscription = atomic_load(&queue->subscriptions[number]);
+		uint64_t own_limit;
+
+		if (!subscription_depth(subscription) || subscription_drops(subscription))
+			continue;
+		own_limit = atomic_load(&queue->progress[number].cursor) +
+			    subscription_depth(subscription);
+		limit = MIN(limit, own_limit);
+	}
+	return limit;
+}
+
+/* The oldest position that anybody may still want. */
+static uint64_t trim_floor(const struct queue_view *queue, uint64_t reached, enum trim_kind kind)
+{
+	uint64_t floor = position_back(reached, queue->options.retain);
+
+	for (uint32_t number = 0, end = subscription_end(queue); number < end && floor; number++) {
+		const uint64_t subscription = atomic_load(&queue->subscriptions[number]);
+		uint64_t next;
+
+		if (!subscription_depth(subscription))
+			continue;
+		next = subscription_next(
+			subscription,
+			kind == TRIM_FULLY ? atomic_load(&queue->progress[number].cursor) : 0,
+			reached);
+		floor = MIN(floor, next);
+	}
+	return floor;
+}
+
+static void cell_withdraw(const struct queue_view *queue, uint64_t cell)
+{
+	for (int tries = 0; tries <= WAITING_WORD_CHANGES_MAX; tries++) {
+		const uint64_t word = cell_word(queue, cell, PUBLISHED);
+
+		if (!word || object_withdraw(queue->cache, handle_index(cell_handle(cell)), word))
+			return;
+	}
+}
+
+bool broadcast_trim(const struct queue_view *queue, uint64_t reached, enum trim_kind kind,
+		    uint64_t most)
+{
+	const uint64_t floor = trim_floor(queue, reached, kind);
+
+	for (; floor && most; most--) {
+		const uint64_t head = queue_head(queue);
+		uint64_t cell;
+
+		if (head >= floor)
+			return false;
+		cell = atomic_load(queue_cell(queue, head));
+		if (queue_head(queue) != head)
+			continue;
+		cell_withdraw(queue, cell);
+		position_advance(&queue->header->head, head, head + 1);
+	}
+	return floor != 0;
+}
