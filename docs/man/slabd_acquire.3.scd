@@ -61,8 +61,8 @@ fails if any was not.
 
 *slabd\_acquire\_inline*() and *slabd\_release\_inline*() make the same checks and give the same results
 without a call, in C99 or C++. They mix freely with the calls. They fall back to those in a cache that
-resets objects, debugs or has size classes, and under a memory checker. A program that uses them keeps
-working with every later library.
+resets objects, debugs or has size classes, and under a memory checker. They tie a program to one format of shared memory.
+With a library of another, it does not start until it has been built again.
 
 # ERRORS
 

@@ -34,7 +34,7 @@ start of an object at every acquire.
 With _min\_object\_size_, the cache has size classes, four to each doubling. _limit\_bytes_ then
 bounds the slabs of all classes together, and at that limit one class's wholly free slabs go to
 another, except with SLABD\_CACHE\_NO\_REAP. Such a cache cannot have a _limit_, _prewarm_, _reserve_ or prototype, since those are of
-one size. Clients of the first release cannot attach to it. Without size classes, _limit\_bytes_ is
+one size. Without size classes, _limit\_bytes_ is
 another way to give the _limit_.
 
 A cache with SLABD\_CACHE\_TEMPORARY is destroyed, with all that is in it, within a second of its
@@ -76,14 +76,14 @@ A failure is a negative errno, and *slabd\_last\_error*(3) names its cause.
 	The mode or owner forbids it.
 
 *EBUSY*
-	Objects are in use.
+	Objects are in use; or the cache is from before an upgrade, and its old processes are still attached.
 
 *ENOMEM, EDQUOT*
 	A budget or a count is at its limit, or the process has no address space for the cache.
 	A create that fails leaves no cache behind.
 
 *EPROTO*
-	The cache has a layout that this library does not know.
+	The library and the daemon have different formats. The error says which to upgrade.
 
 # SEE ALSO
 

@@ -99,9 +99,6 @@ A failure is a negative errno, and *slabd\_last\_error*(3) names its cause.
 *EIDRM*
 	The cache was destroyed or lost.
 
-*EOPNOTSUPP*
-	The daemon is too old to have queues.
-
 # SEE ALSO
 
 *slabd\_send*(3), *slabd\_cache\_create*(3), *slabctl*(1)
