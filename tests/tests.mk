@@ -1,9 +1,7 @@
 include tests/python/python.mk
 
-# What the releases need besides, to be built from git history.
-RELEASE_PACKAGES := libcmocka-dev libmd-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg libavutil-dev varlink-go git \
-	 $(RELEASE_PACKAGES) pkg-config g++ socat jq systemd util-linux procps tmux zsh
+	 libcmocka-dev pkg-config g++ socat jq systemd util-linux procps tmux zsh
 TEST_SOURCES := $(wildcard tests/integration/*/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.
 TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)

@@ -1,10 +1,11 @@
 # A peer is built if the compiler can find its header or library, and otherwise reported as skipped.
 found = $(if $(filter /%,$(shell $(CC) -print-file-name=$(1))),$(2))
-PEERS = slabd inline $(if $(shell git rev-parse -q --verify $(lastword $(RELEASES)) 2>/dev/null),release) \
+RELEASE_PEER = $(if $(shell git rev-parse -q --verify $(lastword $(RELEASES)) 2>/dev/null),release)
+PEERS = slabd inline $(RELEASE_PEER) \
 	glibc memfd socket $(call found,libjemalloc.so,jemalloc) $(call found,libmimalloc.so,mimalloc) \
 	$(call found,librte_mempool.so,dpdk) $(call found,libiceoryx_binding_c.so,iceoryx) \
 	$(if $(wildcard /usr/include/boost/interprocess),boost boost-4096)
-MESSAGE_PEERS = slabd pipe $(call found,librte_ring.so,dpdk dpdk-single) $(call found,libzmq.so,zeromq) \
+MESSAGE_PEERS = slabd $(RELEASE_PEER) pipe $(call found,librte_ring.so,dpdk dpdk-single) $(call found,libzmq.so,zeromq) \
 	$(call found,libiceoryx_binding_c.so,iceoryx)
 PEER_PACKAGES := g++ pkg-config valgrind libjemalloc-dev libmimalloc-dev libdpdk-dev libboost-dev \
 	iceoryx libiceoryx-binding-c-dev libzmq3-dev
@@ -44,7 +45,7 @@ $(addprefix $(BUILD)/peers/,glibc jemalloc mimalloc): tests/bench/peers/malloc.c
 	$(COMPILE_PEER) $(PEER_LIBS)
 
 # The same program as the peer "slabd", with the latest release's library. Its daemon is beside it.
-$(BUILD)/peers/release: tests/bench/peers/slabd.c $(PEER_HEADERS) $(LATEST_RELEASE)/complete
+$(BUILD)/peers/release $(BUILD)/messages/release: $(BUILD)/%/release: tests/bench/%/slabd.c $(PEER_HEADERS) $(LATEST_RELEASE)/complete
 	$(COMPILE_PEER) -L$(LATEST_RELEASE)/build -lslabd -Wl,-rpath,$(abspath $(LATEST_RELEASE))/build
 	ln -sf $(abspath $(LATEST_RELEASE))/build/slabd $@-daemon
 
@@ -69,6 +70,6 @@ bench-peers:
 	@tests/support/need-packages $(PEER_PACKAGES)
 
 bench:
-	@tests/support/need-packages $(BUILD_PACKAGES) $(PYTHON_PACKAGES) $(RELEASE_PACKAGES)
+	@tests/support/need-packages $(BUILD_PACKAGES) $(PYTHON_PACKAGES)
 	+@$(SUBMAKE) bench-programs
 	@PYTHONPATH=$(PYTHON_SITE) $(PYTHON) -B tests/bench/compare.py $(BUILD) $(BENCH_FLAGS)

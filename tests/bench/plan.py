@@ -24,11 +24,11 @@ ALLOCATION = {
 }
 RINGS = ["slabd", "dpdk", "dpdk-single"]
 MESSAGES = {
-    "stream": ["slabd", "pipe", "zeromq"],
-    "stream-spinning": RINGS,
+    "stream": ["slabd", "release", "pipe", "zeromq"],
+    "stream-spinning": [*RINGS, "release"],
     "stream-redelivery": ["slabd"],
     "batches": ["slabd", "pipe"],
-    "batches-spinning": RINGS,
+    "batches-spinning": [*RINGS, "release"],
     "round-trip": ["slabd", "pipe", "zeromq"],
     "round-trip-epoll": ["slabd", "pipe"],
     "round-trip-spinning": RINGS,
@@ -49,6 +49,8 @@ IN_PARALLEL = BY_DISTANCE + ["pair-2-processes", "pair-2-threads"]
 TARGETS = [
     ("stream", "slabd", "pipe", 0.1),
     ("stream-spinning", "slabd", "dpdk", 0.8),
+    ("stream", "slabd", "release", 1.15),
+    ("stream-spinning", "slabd", "release", 1.15),
     ("stream-redelivery", "slabd", "stream-spinning", 1.2),
     ("batches", "slabd", "pipe", 0.8),
     ("batches-spinning", "slabd", "dpdk", 4),

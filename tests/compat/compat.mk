@@ -1,6 +1,8 @@
 # One commit for each released format. Each is built from git history, in build/releases.
 RELEASES := 20c32be d8c0327
 LATEST_RELEASE := build/releases/$(lastword $(RELEASES))
+# What they need to be built, besides what today's code does.
+RELEASE_PACKAGES := libmd-dev
 WITH_RELEASE = RELEASE=$(abspath build/releases/$*)
 UPGRADE_TEST := $(BUILD)/tests/compat/upgrade
 
@@ -32,6 +34,6 @@ compat/add-option: all
 run-compat: $(foreach kind,systemd supervised programs preinst,$(RELEASES:%=compat/$(kind)-%)) compat/add-option
 
 compat:
-	@tests/support/need-packages $(TEST_PACKAGES)
+	@tests/support/need-packages $(TEST_PACKAGES) $(RELEASE_PACKAGES)
 	+@$(SUBMAKE) all $(UPGRADE_TEST) $(RELEASES:%=build/releases/%/complete)
 	+@$(MAKE) -s -k -j4 -Otarget run-compat

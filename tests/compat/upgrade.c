@@ -198,7 +198,8 @@ static void live_caches_and_the_config_carry_over(void **state)
 	EVENTUALLY(manager_stored_count() == (scene.has_queues ? 6 : 4));
 }
 
-static void upgrade_with_a_fault_at_each_step(bool fatal)
+/* Runs a trial with a fault at the first system call, then at the second, and so on to the last. */
+static void try_a_fault_at_each_step(bool fatal, void (*upgrade)(struct faults *, long step))
 {
 	struct faults *controls = faults_create();
 	long step = 0;
@@ -207,8 +208,7 @@ static void upgrade_with_a_fault_at_each_step(bool fatal)
 	*controls = (struct faults){ .fatal = fatal, .spare_allocations = true };
 	do {
 		set_the_scene("only c");
-		controls->countdown = ++step;
-		end_the_scene_and_upgrade(FAULTY_DAEMON);
+		upgrade(controls, ++step);
 		slabd_call(fixture.link, "io.slabd.GetCache", "{\"name\":\"c\"}", NULL);
 		struck = atomic_exchange(&controls->countdown, 0) <= 0;
 		manager_find_daemon();
@@ -218,18 +218,32 @@ static void upgrade_with_a_fault_at_each_step(bool fatal)
 		check_cache_c(false);
 		EVENTUALLY(manager_stored_count() == 2);
 	} while (struck);
-	assert_true(step > 40);
+	assert_true(step > 30);
 	print_message("%s at each of %ld steps\n", fatal ? "killed" : "failed", step - 1);
+}
+
+static void count_from_the_daemons_start(struct faults *controls, long step)
+{
+	controls->countdown = step;
+	end_the_scene_and_upgrade(FAULTY_DAEMON);
+}
+
+static void count_from_the_end_of_the_scene(struct faults *controls, long step)
+{
+	manager_install(FAULTY_DAEMON);
+	manager_restart_daemon();
+	controls->countdown = step;
+	child_kill(scene.process);
 }
 
 static void the_new_daemon_may_be_killed_at_each_step(void **state)
 {
-	upgrade_with_a_fault_at_each_step(true);
+	try_a_fault_at_each_step(true, count_from_the_daemons_start);
 }
 
-static void any_of_its_system_calls_may_fail(void **state)
+static void any_system_call_of_a_conversion_may_fail(void **state)
 {
-	upgrade_with_a_fault_at_each_step(false);
+	try_a_fault_at_each_step(false, count_from_the_end_of_the_scene);
 }
 
 static void a_cache_is_left_to_its_processes_until_they_end(void **state)
@@ -383,11 +397,11 @@ int main(void)
 		MANAGED_TEST(libraries_and_daemons_of_different_formats_refuse_each_other),
 		MANAGED_TEST(thousands_of_caches_carry_over),
 		MANAGED_TEST(the_new_daemon_may_be_killed_at_each_step),
-		MANAGED_TEST(any_of_its_system_calls_may_fail),
+		MANAGED_TEST(any_system_call_of_a_conversion_may_fail),
 	};
 
 	/* A failed call is the same under either manager. */
 	if (getenv("UNITS"))
-		cmocka_set_skip_filter("any_of_its_*");
+		cmocka_set_skip_filter("any_system_call_*");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

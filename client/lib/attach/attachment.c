@@ -36,13 +36,8 @@ static int geometry_from_reply(slabd_cache *cache, const json_t *reply, struct g
 	if (options_from_json(&cache->options, json_object_get(reply, "cache")) < 0 ||
 	    options_complete(&cache->options) < 0 || geometry_compute(ret, &cache->options) < 0)
 		return -EINVAL;
-	for (int array = 0; array < ARRAYS; array++) {
+	for (int array = 0; array < ARRAYS; array++)
 		at[array] = field_integer(offsets, array_names[array]);
-		if (!at[array])
-			return fail(EPROTO,
-				    "cache \"%s\" has no array \"%s\"; upgrade the slabd daemon",
-				    cache->name, array_names[array]);
-	}
 	if (geometry_set_offsets(ret, at, field_integer(reply, "size")) < 0)
 		return fail(EPROTO, "cannot use cache \"%s\": %s", cache->name, error_last());
 	return 0;

@@ -152,6 +152,8 @@ static uint64_t hints_size_up_to(const struct geometry *geometry, uint32_t level
 
 uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uint32_t index)
 {
+	if (geometry->lacking_arrays >> array & 1)
+		return 0;
 	if (array > ARRAY_PEERS && array <= ARRAY_HINT_LEAVES)
 		return hints_size_up_to(geometry, ARRAY_HINT_LEAVES - array, index);
 	switch (array) {
@@ -217,6 +219,9 @@ int geometry_compute(struct geometry *geometry, const struct options *options)
 int geometry_set_offsets(struct geometry *geometry, const uint64_t at[ARRAYS], uint64_t size)
 {
 	for (int array = 0; array < ARRAYS; array++) {
+		if (!at[array] && array <= LAST_ARRAY_OF_EVERY_CACHE)
+			return fail(EPROTO, "it has no array \"%s\"", array_names[array]);
+		geometry->lacking_arrays |= !at[array] << array;
 		if (at[array] % array_alignment(array) || at[array] > size ||
 		    array_size(geometry, array) > size - at[array])
 			return fail(EPROTO, "its array \"%s\" does not fit in its file",

@@ -82,6 +82,9 @@ enum array {
 	ARRAYS,
 };
 
+/* An array that is added after this one is lacking in older caches, where its offset is 0. */
+#define LAST_ARRAY_OF_EVERY_CACHE ARRAY_TICKETS
+
 /* As in the reply to Attach. */
 extern const char *const array_names[ARRAYS];
 
@@ -112,7 +115,8 @@ struct geometry {
 	uint64_t hint_words[HINT_LEVELS_MAX]; /* leaves first; above them, for each class */
 
 	uint64_t at[ARRAYS];
-	uint64_t size; /* of the file */
+	uint32_t lacking_arrays; /* as bits */
+	uint64_t size;		 /* of the file */
 };
 
 /* One process's pointers into the file. */

@@ -31,18 +31,21 @@ static uint64_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end
 {
 	atomic_word *const words = view->words;
 	uint64_t orphans = 0, others = 0;
-	uint64_t orphaned_as = UINT64_MAX; /* the low half of the last orphan's word */
+	uint32_t judged = 0; /* the low half of the last HELD word that was judged */
+	bool is_orphan = false;
 
 	for (uint32_t index = first; index < end; index++) {
 		const uint64_t word = atomic_load(&words[index]);
 
-		/*
-		 * Only a sweep changes a dead owner's words, so a plain store is safe. One verdict
-		 * serves for a run of words with the same owner.
-		 */
-		if ((uint32_t)word == orphaned_as ||
-		    (state_of(word) == HELD && judge(word, index, context))) {
-			orphaned_as = (uint32_t)word;
+		if (state_of(word) == HELD) {
+			/* One verdict serves for a run of words with the same owner. */
+			if (unlikely((uint32_t)word != judged)) {
+				judged = (uint32_t)word;
+				is_orphan = judge(word, index, context);
+			}
+			if (!is_orphan)
+				continue;
+			/* Only a sweep changes a dead owner's words, so a plain store is safe. */
 			object_release(&words[index], word, CAUSE_PEER_GONE);
 			orphans |= bit_of(index);
 		} else if (state_of(word) == FREE ||
