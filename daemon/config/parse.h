@@ -15,6 +15,7 @@ struct declaration {
 	struct options options;
 	struct queue_options queue_options;
 	uint64_t created_id; /* of the cache or queue, if this reload made it */
+	bool is_deferred;    /* a queue whose cache has yet to be converted */
 	char where[];	     /* file:line */
 };
 

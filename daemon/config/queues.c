@@ -41,7 +41,8 @@ int queue_declaration_create(struct declaration *declaration, struct waiter *wai
 	struct queue *queue;
 	int r;
 
-	if (migration_find(declaration->name, 0))
+	declaration->is_deferred = migration_find(declaration->name, 0);
+	if (declaration->is_deferred)
 		return 0;
 	if (!cache || !cache_is_ready(cache))
 		return fail(EBUSY, "cache \"%s\" is not there to take queue \"%s\"",

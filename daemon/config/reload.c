@@ -48,28 +48,36 @@ static struct declaration *declaration_of(struct list *link)
 	return container_of(link, struct declaration, link);
 }
 
+static int fixed_options_check(const struct declaration *declaration,
+			       const struct options *existing)
+{
+	struct options fixed = declaration->options;
+
+	for_each_option(spec)
+		if (spec->changeable)
+			option_set(&fixed, spec, option_get(existing, spec));
+	/* This limit is derived, so the error is to name what it was derived from. */
+	if (fixed.min_object_size)
+		option_set(&fixed, OPTION(limit), existing->limit);
+	if (options_agree(&cache_option_table, declaration->name, existing, &fixed) < 0)
+		return fail(EEXIST, "%s; that cannot change, so destroy the cache first",
+			    error_last());
+	return 0;
+}
+
 static int declaration_check(const struct declaration *declaration, const struct cache *cache)
 {
 	const uint64_t owner = cache->options.owner;
-	struct options fixed = declaration->options;
 
 	if (!cache_is_ready(cache) || work_is_pending(cache, WORK_DESTROY))
 		return fail(EBUSY, "cache \"%s\" is being created or destroyed just now",
 			    cache->name);
 	/* Its creator may still be attached, and would see all that the new users write. */
-	if (!cache->ledger.header->declared && owner != fixed.owner && !is_administrator(owner))
+	if (!cache->ledger.header->declared && owner != declaration->options.owner &&
+	    !is_administrator(owner))
 		return fail(EEXIST, "cache \"%s\" exists, and is user %u's; destroy it first",
 			    cache->name, (uid_t)owner);
-	for_each_option(spec)
-		if (spec->changeable)
-			option_set(&fixed, spec, option_get(&cache->options, spec));
-	/* This limit is derived, so the error is to name what it was derived from. */
-	if (fixed.min_object_size)
-		option_set(&fixed, OPTION(limit), cache->options.limit);
-	if (options_agree(&cache_option_table, cache->name, &cache->options, &fixed) < 0)
-		return fail(EEXIST, "%s; that cannot change, so destroy the cache first",
-			    error_last());
-	return 0;
+	return fixed_options_check(declaration, &cache->options);
 }
 
 /* Whether every declared cache that exists can be changed as declared, within the budgets. */
@@ -87,13 +95,16 @@ static int reload_check_existing(void)
 	list_for_each(link, &reload.config.declarations) {
 		const struct declaration *declaration = declaration_of(link);
 		const struct cache *cache = registry_find(declaration->name);
+		const struct migration *migration = migration_find(declaration->name, 0);
 
-		if (!cache)
-			continue;
-		r = *declaration->queue ? queue_declaration_check(declaration)
-					: declaration_check(declaration, cache);
-		if (r == 0 && !*declaration->queue)
-			r = change_book(cache, &declaration->options, &bookings[count++]);
+		if (*declaration->queue)
+			r = queue_declaration_check(declaration);
+		else if (cache)
+			r = declaration_check(declaration, cache)
+				    ?: change_book(cache, &declaration->options,
+						   &bookings[count++]);
+		else if (migration)
+			r = fixed_options_check(declaration, migration_options(migration));
 		if (r < 0) {
 			error_set("%s: %s", declaration->where, error_last());
 			break;
@@ -156,20 +167,25 @@ static void cache_commit(struct cache *cache)
 		cache->ledger.header->declared = true;
 }
 
+/* Creates the queues that were declared while their caches waited to be converted. */
+static void deferred_queues_create(void)
+{
+	list_for_each(link, &applied.declarations) {
+		struct declaration *declaration = declaration_of(link);
+
+		if (declaration->is_deferred && queue_declaration_create(declaration, NULL) < 0)
+			log_line(LOG_ERR, "%s: %s", declaration->where, error_last());
+	}
+}
+
 /* A cache that was waiting for its migration has missed every reload so far. */
 static void cache_catch_up(const struct cache_event *event)
 {
 	struct cache *cache = event->kind == EVENT_MIGRATED ? registry_find(event->cache) : NULL;
 
-	if (!cache)
-		return;
-	cache_commit(cache);
-	list_for_each(link, &applied.declarations) {
-		struct declaration *declaration = declaration_of(link);
-
-		if (*declaration->queue && strcmp(declaration->name, cache->name) == 0 &&
-		    queue_declaration_create(declaration, NULL) < 0)
-			log_line(LOG_ERR, "%s: %s", declaration->where, error_last());
+	if (cache) {
+		cache_commit(cache);
+		deferred_queues_create();
 	}
 }
 
@@ -184,6 +200,7 @@ static void reload_commit(void)
 	config_move(&applied, &reload.config);
 	for_each_cache(cache)
 		cache_commit(cache);
+	deferred_queues_create();
 	if (settings.reap_interval_ms != reload.previous.reap_interval_ms)
 		tick_restart();
 	reload_end(NULL);

@@ -46,14 +46,15 @@ static bool call_defer_for_upgrade(struct call *call)
 	call->has_waited_for_upgrade = true;
 	if (!migration)
 		return lists_all && !has_waited &&
-		       migration_wait(NULL, call_waiter(call, wake_to_handle));
+		       migration_wait(NULL, call->caller, call_waiter(call, wake_to_handle));
 	if (call_is_from_old_process(call, migration))
 		request_reply_text(&call->request, NULL);
 	else if (call->request.oneway && call_is(call, "io.slabd.Grow"))
 		call_reply(call, json_object());
 	else if (!has_waited && call_discards(call, migration) && migration_discard(migration))
-		migration_wait(migration, call_waiter(call, call_wake_to_reply));
-	else if (has_waited || !migration_wait(migration, call_waiter(call, wake_to_handle)))
+		migration_wait(migration, call->caller, call_waiter(call, call_wake_to_reply));
+	else if (has_waited ||
+		 !migration_wait(migration, call->caller, call_waiter(call, wake_to_handle)))
 		call_fail_if(call, migration_explain(migration, call->caller));
 	return true;
 }

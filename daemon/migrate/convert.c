@@ -41,7 +41,7 @@ static int slabs_visit(const struct old_cache *old,
 	int r = slab ? 0 : fail_memory();
 
 	for (uint32_t number = 0; number < old->slab_end && r == 0; number++) {
-		bool is_needed = false;
+		bool is_needed = old->options.no_reap;
 
 		if (!old->slabs[number].live)
 			continue;
@@ -142,8 +142,7 @@ static int slab_convert(const struct old_cache *old, const struct slab_copy *sla
 	ledger->slabs[slab->number].generations = old->slabs[slab->number].generations;
 	ledger->table[slab->number] = slab->entry;
 	ledger->header->slab_end = slab->number + 1;
-	/* Clients may attach before the restore has filled every slab, and must find the messages.
-	 */
+	/* Clients may attach before the restore has filled the slabs, and must find messages. */
 	view->table[slab->number] = slab->entry;
 	view->header->slab_end = slab->number + 1;
 	return r;

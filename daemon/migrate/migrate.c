@@ -133,11 +133,18 @@ int migration_explain(const struct migration *migration, const struct caller *ca
 	return -EBUSY;
 }
 
-static void migration_free(struct migration *migration)
+/* Gives up the name and the charge, both of which the new cache needs. */
+static void migration_withdraw(struct migration *migration)
 {
 	list_remove(&migration->link);
-	if (migration->account)
+	if (migration->charged)
 		quota_add(migration->account, RESOURCE_MEMORY, -(int64_t)migration->charged);
+	migration->charged = 0;
+}
+
+static void migration_free(struct migration *migration)
+{
+	migration_withdraw(migration);
 	account_put(migration->account);
 	old_cache_close(&migration->old);
 	free(migration);
@@ -317,8 +324,7 @@ static void turn_converted(struct job *job, const struct failure *failure)
 		for (uint32_t i = 0; i < migration->old.queue_count; i++)
 			pair_release(migration->old.queues[i].pair);
 	}
-	/* It gives up its name to the new cache. */
-	list_remove(&migration->link);
+	migration_withdraw(migration);
 	if (turn.converted)
 		turn_restore(migration->name);
 	else
@@ -416,6 +422,8 @@ static void migrations_advance(evutil_socket_t fd, short what, void *context)
 			migration_probe(migration);
 		if (!turn.migration && migration->state == MIGRATION_DUE)
 			turn_begin(migration);
+		if (migration->state == MIGRATION_FAILED)
+			list_move_all(&woken, &migration->waiters);
 		if (migration->state == MIGRATION_IN_USE) {
 			any_in_use = true;
 			waiters_move_overdue(&woken, &migration->waiters);
@@ -432,13 +440,13 @@ static void migrations_advance(evutil_socket_t fd, short what, void *context)
 	waiter_wake_all(&woken, NULL);
 }
 
-bool migration_wait(struct migration *migration, struct waiter *waiter)
+bool migration_wait(struct migration *migration, const struct caller *caller, struct waiter *waiter)
 {
 	if (list_is_empty(&migrations) || !timer)
 		return false;
 	waiter->topic = now_ms();
 	list_append(migration ? &migration->waiters : &waiting_for_all, &waiter->link);
-	if (migration) {
+	if (migration && may_attach(caller, &migration->old.options)) {
 		if (migration->state == MIGRATION_FAILED)
 			migration->state = MIGRATION_DUE;
 		list_remove(&migration->link);

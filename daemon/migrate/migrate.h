@@ -42,8 +42,10 @@ int migration_explain(const struct migration *migration, const struct caller *ca
 /*
  * Gives the cache the next turn, and wakes the waiter when that is over or the cache's processes
  * have not ended within a moment. With NULL, it waits a moment at most for every turn that is due.
- * Returns false if there is nothing to wait for.
+ * Only a caller who may attach changes the order of turns. Returns false if there is nothing to
+ * wait for.
  */
-bool migration_wait(struct migration *migration, struct waiter *waiter);
+bool migration_wait(struct migration *migration, const struct caller *caller,
+		    struct waiter *waiter);
 /* Has the cache destroyed at its turn, unless it is in use or that has begun. Returns whether. */
 bool migration_discard(struct migration *migration);

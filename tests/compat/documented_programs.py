@@ -1,4 +1,4 @@
-"""The programs in the docs of the release in $RELEASE, on today's library, daemon and Python package."""
+"""The programs in the docs of the release in $RELEASE, on today's library, daemon and package."""
 import os
 import re
 import subprocess
@@ -23,7 +23,8 @@ def compile_as_released(source, program):
 
 
 def run(*command, **arguments):
-    return subprocess.check_output([BUILD / "slabd", "--", *command], text=True, timeout=60, **arguments)
+    return subprocess.check_output([BUILD / "slabd", "--", *command], text=True,
+                                   timeout=60, **arguments)
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +35,8 @@ def todays_library(monkeypatch):
 def test_the_readmes_program(tmp_path):
     (tmp_path / "main.c").write_text(dict(blocks_of(PAGES[0]))["c"])
     compile_as_released(tmp_path / "main.c", tmp_path / "main")
-    assert str(BUILD / "libslabd.so.0") in subprocess.check_output(["ldd", tmp_path / "main"], text=True)
+    libraries = subprocess.check_output(["ldd", tmp_path / "main"], text=True)
+    assert str(BUILD / "libslabd.so.0") in libraries
     assert "hello" in run(tmp_path / "main")
 
 
@@ -42,10 +44,12 @@ def test_the_demo_with_the_examples_as_they_were_built(tmp_path):
     for name in "slabd", "slabctl":
         (tmp_path / name).symlink_to(BUILD / name)
     (tmp_path / "examples").symlink_to(RELEASE / "build/examples")
-    assert "they are back" in subprocess.check_output([RELEASE / "client/examples/demo.sh", tmp_path], text=True)
+    output = subprocess.check_output([RELEASE / "client/examples/demo.sh", tmp_path], text=True)
+    assert "they are back" in output
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text()], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text()],
+                         ids=lambda page: page.name)
 def test_the_shell_sessions(page, tmp_path):
     blocks = blocks_of(page)
     for text in (text for language, text in blocks if language == "c"):
@@ -53,7 +57,8 @@ def test_the_shell_sessions(page, tmp_path):
         source.write_text(text)
         if source.suffix == ".c":
             compile_as_released(source, source.with_suffix(""))
-    sessions = [(text, after) for (language, text), after in zip(blocks, [*blocks[1:], None]) if language == "sh"]
+    sessions = [(text, after) for (language, text), after in zip(blocks, [*blocks[1:], None])
+                if language == "sh"]
     script = "".join(f"{text}\n" for text, _ in sessions)
     output = run("bash", "-e", "-c", script, cwd=tmp_path)
     assert output and '"error"' not in output
@@ -61,7 +66,8 @@ def test_the_shell_sessions(page, tmp_path):
 
 
 @pytest.mark.parametrize("text", [text for page in PAGES for language, text in blocks_of(page)
-                                  if language == "python" and "import torch" not in text], ids=lambda _: "snippet")
+                                  if language == "python" and "import torch" not in text],
+                         ids=lambda _: "snippet")
 def test_the_python_programs(text, tmp_path):
     (tmp_path / "example.py").write_text(text)
     assert run(sys.executable, tmp_path / "example.py") == "".join(

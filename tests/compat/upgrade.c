@@ -262,6 +262,8 @@ static void a_cache_is_left_to_its_processes_until_they_end(void **state)
 	      named);
 	assert_contains(shell(0, "slabctl list"), named);
 	assert_contains(shell(1, "slabctl destroy --force c"), named);
+	assert_contains(shell(1, "sed -i s/16k/8k/ $CONFIG; slabctl reload"), "cannot change");
+	shell(0, "sed -i s/8k/16k/ $CONFIG");
 	assert_contains(shell(0, "cat $LOG"), named);
 
 	manager_kill_daemon();
@@ -318,9 +320,13 @@ static void a_budget_with_room_for_one_copy_is_enough(void **state)
 	shell(0, "cd $TEST_DIRECTORY; " RELEASED_SLABCTL
 		 " create c --size 10M; head -c 10M /dev/urandom >file; " RELEASED_SLABCTL
 		 " put c <file >handle");
+	shell(0, RELEASED_SLABCTL " create warm --size 4k --prewarm 8 --no-reap");
+	shell(0, "printf '\\n[cache c]\\nsize=10M\\n[queue c new]' >>$CONFIG");
 	manager_install(TODAYS_DAEMON);
 	manager_restart_daemon();
 	shell(0, "cd $TEST_DIRECTORY; slabctl get c $(cat handle) | cmp - file");
+	EVENTUALLY(strstr(shell(0, "slabctl queues c"), "new"));
+	EVENTUALLY(count_of("warm", "total_objects") >= 8);
 	assert_in_range(
 		strtol(shell(0, "slabctl --json metrics | jq .memory.charged_bytes"), NULL, 10),
 		10 * MIB, 11 * MIB);

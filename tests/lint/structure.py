@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Checks that includes point one way, and the other rules of docs/architecture.md on where code goes."""
+"""Checks that includes point one way, and the other rules of docs/architecture.md on layout."""
 import graphlib
 import re
 import sys
@@ -35,13 +35,16 @@ USES: dict[str, list[str]] = {
 # A cache's life calls on its memory, its peers and its queues, and those work on a struct cache.
 PART_OF = dict.fromkeys(["daemon/memory", "daemon/peers", "daemon/queue"], "daemon/cache")
 # Each of these declares the functions of its whole folder.
-SHARED_HEADERS = {Path("client/python/native.h"), Path("client/cli/verbs.h"), Path("daemon/methods/methods.h")}
+SHARED_HEADERS = {Path("client/python/native.h"), Path("client/cli/verbs.h"),
+                  Path("daemon/methods/methods.h")}
 FILES_IN_A_FOLDER_MAX = 30
-WRITES_A_WORD = re.compile(r"(word_swap|atomic_(store|exchange|fetch|compare)\w*)\(\s*&?[\w.>-]*\b(words|tickets)\b")
+WRITES_A_WORD = re.compile(
+    r"(word_swap|atomic_(store|exchange|fetch|compare)\w*)\(\s*&?[\w.>-]*\b(words|tickets)\b")
 
 
 def part_of(path: Path) -> str:
-    return next(PART_OF.get(str(folder), str(folder)) for folder in path.parents if str(folder) in USES | PART_OF)
+    return next(PART_OF.get(str(folder), str(folder)) for folder in path.parents
+                if str(folder) in USES | PART_OF)
 
 
 def reachable(part: str) -> set[str]:

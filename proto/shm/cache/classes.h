@@ -1,7 +1,7 @@
 /*
  * Size classes, and the table of slabs. Sizes are counted in units of the alignment. The first
- *eight classes are a unit apart, and after that there are four to each doubling. A cache of one
- *size has one class, of exactly that size.
+ * eight classes are a unit apart, and after that there are four to each doubling. A cache of one
+ * size has one class, of exactly that size.
  *
  * A slab's number only gives it a run of indices. When the daemon makes a slab it chooses a class,
  * and an offset for the objects in the cache's range of bytes, and writes both in the table:
@@ -10,7 +10,7 @@
  *	| class | objects | offset / 4 KiB |
  *
  * An absent slab's entry is 0. The indices beyond a slab's objects stay ABSENT. The entry is
- *written before the first word is FREE, and cannot change while one is in use.
+ * written before the first word is FREE, and cannot change while one is in use.
  */
 #pragma once
 
