@@ -63,10 +63,11 @@ lint: lint-tools
 	@! grep -rn fail_system daemon || { echo 'the daemon uses fail_host(); see daemon/core/host.h'; false; }
 	@! grep -rnE '\bskip\(\)|pytest\.(mark\.)?(importor)?skip' tests --include='*.c' --include='*.py' --exclude=process.c || \
 		{ echo 'use skip_if(), so that CI can tell an expected skip'; false; }
-	flake8
+	tests/rules/check --applies
+	flake8 . tests/rules/check
 	MYPYPATH=client/python mypy --strict --no-warn-unused-ignores --ignore-missing-imports \
 		--cache-dir=build/mypy client/python/slabd client/python/setup.py client/examples/*.py \
-		tests/lint/structure.py
+		tests/lint/structure.py tests/rules/check
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SCRIPTS) client/cli/completion.bash
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
@@ -87,6 +88,7 @@ arm64:
 		$(patsubst %.c,build/arm64/obj/%.o,$(filter-out client/python/% client/examples/% tests/%,$(filter %.c,$(C_FILES))))
 
 include tests/compat/compat.mk
+include tests/rules/rules.mk
 include tests/bench/bench.mk
 
 $(BUILD)/obj/tests/faults/shim.o: CFLAGS += -fno-builtin
