@@ -102,7 +102,8 @@ demo:
 	@client/examples/demo.sh $(BUILD)
 
 FILL_IN = sed -e 's|@PREFIX@|$(PREFIX)|; s|@BINDIR@|$(BINDIR)|; s|@LIBDIR@|$(LIBDIR)|' \
-	-e 's|@VERSION@|$(VERSION)|'
+	-e 's|@VERSION@|$(VERSION)|' $(if $(KEEPS_STORE),-e 's|^.\(FileDescriptorStorePreserve\)|\1|')
+KEEPS_STORE ?= $(shell pkg-config --atleast-version=254 libsystemd 2>/dev/null && echo yes)
 
 MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 
@@ -146,7 +147,7 @@ install: all $(MAN_PAGES)
 DEB_DIRECTORY ?= build/deb
 
 deb:
-	@tests/support/need-packages $(BUILD_PACKAGES) build-essential debhelper
+	@tests/support/need-packages $(BUILD_PACKAGES) build-essential debhelper pkgconf
 	systemd/make-deb $(VERSION) $(DEB_DIRECTORY)
 
 clean:

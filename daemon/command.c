@@ -101,10 +101,18 @@ int command_start(char **argv)
 	return fail_host("cannot run %s", argv[0]);
 }
 
-bool command_signal(int number)
+bool command_signal(const struct signalfd_siginfo *received)
 {
-	/* The terminal has sent Ctrl-C to the command as well, and once is enough. */
-	return child && (number == SIGINT || kill(child, number) == 0);
+	const int number = (int)received->ssi_signo;
+
+	if (!child)
+		return number != SIGTERM && number != SIGINT && number != SIGHUP;
+	/* The terminal has sent its keys and its size to the command as well, and once is enough.
+	 */
+	if (received->ssi_code == SI_KERNEL &&
+	    (number == SIGINT || number == SIGQUIT || number == SIGWINCH))
+		return true;
+	return kill(child, number) == 0;
 }
 
 bool command_has_ended(pid_t pid, int status)
@@ -123,12 +131,38 @@ int command_finish(void)
 	return exit_status;
 }
 
-bool signal_is_wanted(int number, bool has_command)
+/* One that slabd was started ignoring, as under nohup, stays ignored for the command's sake. */
+static void signal_add_unless_ignored(sigset_t *set, int number)
 {
 	struct sigaction inherited;
 
+	if (sigaction(number, NULL, &inherited) < 0 || inherited.sa_handler != SIG_IGN)
+		sigaddset(set, number);
+}
+
+int signals_open(const struct arguments *arguments)
+{
+	static const int only_passed_on[] = { SIGHUP,  SIGQUIT,	 SIGUSR1, SIGUSR2,
+					      SIGALRM, SIGWINCH, SIGPWR };
+	sigset_t wanted;
+	int fd;
+
+	sigemptyset(&wanted);
+	signal_add_unless_ignored(&wanted, SIGTERM);
+	signal_add_unless_ignored(&wanted, SIGINT);
+	for (size_t i = 0; i < ARRAY_SIZE(only_passed_on) && arguments->command; i++)
+		signal_add_unless_ignored(&wanted, only_passed_on[i]);
+	for (int number = SIGRTMIN; number <= SIGRTMAX && arguments->command; number++)
+		signal_add_unless_ignored(&wanted, number);
 	/* With no command, SIGHUP asks for a reload and has nothing to do with a terminal. */
-	if (number == SIGCHLD || number == SIGUSR2 || (number == SIGHUP && !has_command))
-		return true;
-	return sigaction(number, NULL, &inherited) < 0 || inherited.sa_handler != SIG_IGN;
+	if (!arguments->command)
+		sigaddset(&wanted, SIGHUP);
+	if (arguments->supervise)
+		sigaddset(&wanted, SIGUSR2);
+	/* If it were ignored, the kernel would discard our children's exit statuses. */
+	signal(SIGCHLD, SIG_DFL);
+	sigaddset(&wanted, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &wanted, NULL);
+	fd = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
+	return fd < 0 ? fail_host("cannot watch for signals") : fd;
 }

@@ -1,6 +1,7 @@
 /* "slabd -- COMMAND": a private daemon that lives as long as one command. */
 #pragma once
 
+#include <sys/signalfd.h>
 #include <sys/types.h>
 
 #include "daemon/arguments.h"
@@ -11,14 +12,12 @@
 int command_listen(const struct arguments *arguments);
 /* Runs it with SLABD_SOCKET set, and otherwise as slabd itself was started. */
 int command_start(char **argv);
-/* Passes a signal on. Returns false if no command is running. */
-bool command_signal(int number);
+/* Passes a signal on, as an init does. Returns false if slabd itself must act on it. */
+bool command_signal(const struct signalfd_siginfo *received);
 /* For each child that waitpid() gives. Returns whether it was the command. */
 bool command_has_ended(pid_t pid, int status);
 /* Removes the directory, and returns the exit status as a shell would give it. */
 int command_finish(void);
 
-/*
- * A signal that slabd was started ignoring, as under nohup, stays ignored for the command's sake.
- */
-bool signal_is_wanted(int number, bool has_command);
+/* Blocks the signals that slabd acts on or passes on. Returns a signalfd, or a negative errno. */
+int signals_open(const struct arguments *arguments);

@@ -1,9 +1,11 @@
 #include "daemon/serve.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "daemon/cache/destroy.h"
+#include "daemon/cache/registry.h"
 #include "daemon/command.h"
 #include "daemon/config/reload.h"
 #include "daemon/core/access.h"
@@ -56,31 +58,31 @@ static void children_reap(void)
 			event_base_loopbreak(loop);
 }
 
-static void signal_handle(evutil_socket_t number, short what, void *context)
+static void signals_read(evutil_socket_t fd, short what, void *context)
 {
-	if (number == SIGCHLD)
-		children_reap();
-	else if (command_signal(number))
-		return;
-	else if (number == SIGHUP)
-		reload_for_signal();
-	else
-		event_base_loopbreak(loop);
+	struct signalfd_siginfo received;
+
+	while (read(fd, &received, sizeof(received)) > 0) {
+		if (received.ssi_signo == SIGCHLD)
+			children_reap();
+		else if (command_signal(&received))
+			continue;
+		else if (received.ssi_signo == SIGHUP)
+			reload_for_signal();
+		else
+			event_base_loopbreak(loop);
+	}
 }
 
 static int signals_init(void)
 {
-	static const int numbers[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
-	static struct event *events[ARRAY_SIZE(numbers)];
+	static struct event *event;
+	const int fd = signals_open(arguments);
 
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		if (!signal_is_wanted(numbers[i], arguments->command))
-			continue;
-		events[i] = evsignal_new(loop, numbers[i], signal_handle, NULL);
-		if (!events[i] || event_add(events[i], NULL) < 0)
-			return fail_memory();
-	}
-	return 0;
+	if (fd < 0)
+		return fd;
+	event = event_new(loop, fd, EV_READ | EV_PERSIST, signals_read, NULL);
+	return event && event_add(event, NULL) == 0 ? 0 : fail_memory();
 }
 
 static int methods_init(void)
@@ -138,6 +140,34 @@ static void start_serving(struct waiter *waiter, const struct failure *config_fa
 		log_line(LOG_INFO, "listening on %s", listener_path());
 }
 
+static uint64_t messages_count(const struct cache *cache)
+{
+	const struct view *view = &cache->view;
+	uint64_t count = 0;
+
+	for (uint32_t slab = 0; slab < cache->ledger.header->slab_end; slab++)
+		for (uint32_t index = slab_start(&view->geometry, slab);
+		     index < slab_stop(view, slab); index++)
+			count += state_of(word_peek(&view->words[index])) == QUEUED;
+	return count;
+}
+
+/* The daemon cannot tell a stop from a restart. */
+static void stop_report(void)
+{
+	for_each_cache(cache) {
+		const uint64_t count = cache_has_had_queues(cache) ? messages_count(cache) : 0;
+
+		if (count)
+			log_line(keeper ? LOG_NOTICE : LOG_WARNING,
+				 "stopping: cache \"%s\" has %" PRIu64
+				 " waiting or failed message%s, which %s",
+				 cache->name, count, count == 1 ? "" : "s",
+				 keeper ? "a restart keeps and a stop may discard"
+					: "this discards");
+	}
+}
+
 int serve(const struct arguments *given)
 {
 	static int (*const steps[])(void) = {
@@ -160,5 +190,8 @@ int serve(const struct arguments *given)
 	/* The next daemon would find a pipe empty, and destroy the caches that it had declared. */
 	config_source.may_be_pipe = !keeper;
 	reload_request(restored_caches ? RELOAD_LENIENT : RELOAD_STRICT, &configured);
-	return event_base_dispatch(loop) < 0 ? fail_host("the event loop failed") : exit_status;
+	if (event_base_dispatch(loop) < 0)
+		return fail_host("the event loop failed");
+	stop_report();
+	return exit_status;
 }

@@ -74,11 +74,10 @@ static int daemon_execute(const struct arguments *arguments, pid_t supervisor)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 
 	snprintf(watchdog_us, sizeof(watchdog_us), "%" PRIu64, arguments->watchdog_ms * 1000);
-	if (setenv("NOTIFY_SOCKET", notices_path(), true) < 0 ||
-	    setenv("WATCHDOG_USEC", watchdog_us, true) < 0 || unsetenv("WATCHDOG_PID") < 0 ||
+	if (setenv("WATCHDOG_USEC", watchdog_us, true) < 0 || unsetenv("WATCHDOG_PID") < 0 ||
 	    (arguments->private && setenv(PRIVATE_VARIABLE, "1", true) < 0))
 		return fail_memory();
-	if (kept_pass_on() < 0)
+	if (kept_pass_on(notices_path_fd()) < 0)
 		return -EIO;
 	execv(path, (char **)argv);
 	return fail_host("cannot run %s", path);
@@ -187,8 +186,10 @@ static void children_reap(struct supervisor *supervisor)
 	}
 }
 
-static void signal_handle(struct supervisor *supervisor, int number)
+static void signal_handle(struct supervisor *supervisor, const struct signalfd_siginfo *received)
 {
+	const uint32_t number = received->ssi_signo;
+
 	if (number == SIGCHLD) {
 		children_reap(supervisor);
 	} else if (number == SIGUSR2) {
@@ -196,7 +197,7 @@ static void signal_handle(struct supervisor *supervisor, int number)
 		if (supervisor->phase == WAITING)
 			phase_enter(supervisor, WAITING, 0);
 		daemon_stop(supervisor);
-	} else if (command_signal(number)) {
+	} else if (command_signal(received)) {
 		return;
 	} else if (number == SIGHUP) {
 		supervisor->reload_wanted = true;
@@ -216,24 +217,6 @@ static void deadline_handle(struct supervisor *supervisor)
 	phase_enter(supervisor, STOPPING, supervisor->arguments->watchdog_ms);
 }
 
-/* Returns a signalfd, or a negative errno. */
-static int signals_open(const struct arguments *arguments)
-{
-	static const int numbers[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2, SIGCHLD };
-	sigset_t wanted;
-	int fd;
-
-	sigemptyset(&wanted);
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (signal_is_wanted(numbers[i], arguments->command))
-			sigaddset(&wanted, numbers[i]);
-	/* If it were ignored, the kernel would discard our children's exit statuses. */
-	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &wanted, NULL);
-	fd = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
-	return fd < 0 ? fail_host("cannot watch for signals") : fd;
-}
-
 static void supervisor_run(struct supervisor *supervisor, int signals_fd, int notices_fd)
 {
 	struct pollfd sources[] = { { .fd = signals_fd, .events = POLLIN },
@@ -247,7 +230,7 @@ static void supervisor_run(struct supervisor *supervisor, int signals_fd, int no
 			deadline_handle(supervisor);
 		notices_handle(supervisor);
 		while (read(signals_fd, &received, sizeof(received)) > 0)
-			signal_handle(supervisor, (int)received.ssi_signo);
+			signal_handle(supervisor, &received);
 		if (supervisor->reload_wanted && supervisor->phase == SERVING) {
 			supervisor->reload_wanted = false;
 			kill(supervisor->daemon, SIGHUP);
@@ -271,6 +254,5 @@ int supervise(const struct arguments *arguments)
 	if (r < 0)
 		return r;
 	supervisor_run(&supervisor, signals_fd, r);
-	notices_close();
 	return supervisor.exit_status;
 }

@@ -49,7 +49,8 @@ static const struct flag {
 	[FLAG_OLDER_THAN] = { "older-than", "DURATION", TAKES_AGE,
 			      "only what is at least this old, with its handles" },
 	[FLAG_WIDE] = { "wide", NULL, TAKES_WIDE, "add the slabs' states, waste and counters" },
-	[FLAG_CLEAR] = { "clear", NULL, TAKES_CLEAR, "forget the misuses once they are shown" },
+	[FLAG_CLEAR] = { "clear", NULL, TAKES_CLEAR,
+			 "forget the misuses, or failed messages, once they are shown" },
 	[FLAG_DROP_OLDEST] = { "drop-oldest", NULL, TAKES_DROP,
 			       "on a broadcast, miss messages and never hold the sender back" },
 };

@@ -29,6 +29,7 @@ static const struct column object_columns[] = {
 	{ "ACQUIRED BY", "acquired_by", CELL_TRACK },
 	{ "LAST RELEASED BY", "released_by", CELL_TRACK },
 	{ "QUEUE", "queue", CELL_TEXT },
+	{ "SEQUENCE", "sequence", CELL_COUNT },
 	{ 0 },
 };
 

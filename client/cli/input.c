@@ -1,5 +1,6 @@
 #include "client/cli/input.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,13 +10,39 @@
 /* One read of a file would otherwise fill the largest class. */
 #define READ_SIZE_MAX MIB
 
-static int input_read(void *bytes, size_t room, bool whole, size_t *ret)
+/* Whoever started us may have left the descriptor non-blocking. */
+static bool is_worth_another_try(int fd, short event)
 {
-	const ssize_t length =
-		whole ? (ssize_t)fread(bytes, 1, room, stdin) : read(STDIN_FILENO, bytes, room);
+	return errno == EAGAIN && poll(&(struct pollfd){ .fd = fd, .events = event }, 1, -1) >= 0;
+}
 
-	*ret = length;
-	return length < 0 || ferror(stdin) ? fail_system("cannot read the input") : 0;
+int input_read(void *bytes, size_t room, bool whole, size_t *ret)
+{
+	for (*ret = 0; *ret < room;) {
+		const ssize_t length = read(STDIN_FILENO, (char *)bytes + *ret, room - *ret);
+
+		if (length < 0 && is_worth_another_try(STDIN_FILENO, POLLIN))
+			continue;
+		if (length < 0)
+			return fail_system("cannot read the input");
+		*ret += length;
+		if (!length || !whole)
+			break;
+	}
+	return 0;
+}
+
+int output_write(const void *bytes, size_t size)
+{
+	for (size_t written = 0; written < size;) {
+		const ssize_t length =
+			write(STDOUT_FILENO, (const char *)bytes + written, size - written);
+
+		if (length < 0 && !is_worth_another_try(STDOUT_FILENO, POLLOUT))
+			return fail_system("cannot write to standard output");
+		written += MAX(length, 0);
+	}
+	return 0;
 }
 
 static int object_acquire(slabd_cache *cache, size_t size, bool wait, struct slabd_object *ret)
@@ -60,4 +87,12 @@ int input_to_object(slabd_cache *cache, bool whole, bool wait, struct slabd_obje
 				      whole, wait, ret);
 	r = object_acquire(cache, options.object_size, wait, ret);
 	return r ?: input_read(ret->data, ret->size, whole, &ret->size);
+}
+
+void output_as_json(const struct slabd_object *object)
+{
+	printf("\"size\":%zu,\"hex\":\"", object->size);
+	for (size_t i = 0; i < object->size; i++)
+		printf("%02x", ((const unsigned char *)object->data)[i]);
+	puts("\"}");
 }

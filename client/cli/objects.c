@@ -26,39 +26,47 @@ static int with_cache(const struct invocation *invocation, action_fn *action)
 	return r;
 }
 
-static int refuse_oversized(const char *cache, FILE *input, uint64_t object_size)
+/* For input that has filled an object. */
+static int refuse_if_more(const char *cache, uint64_t object_size)
 {
-	uint64_t size = object_size + 1;
+	uint64_t size = object_size;
 	char discarded[BUFSIZ];
 	struct stat status = { 0 };
+	size_t length = 0;
 
-	if (fstat(fileno(input), &status) == 0 && (uint64_t)status.st_size > object_size)
-		size = status.st_size;
-	else
-		while (size - object_size < COUNTED_MAX && !feof(input) && !ferror(input))
-			size += fread(discarded, 1, sizeof(discarded), input);
+	fstat(STDIN_FILENO, &status);
+	do {
+		const int r = input_read(discarded, sizeof(discarded), false, &length);
+
+		if (r < 0)
+			return r;
+		size += length;
+	} while (length && size - object_size < COUNTED_MAX &&
+		 (uint64_t)status.st_size <= object_size);
+	if (size == object_size)
+		return 0;
 	return fail(EFBIG,
 		    "the input has %s%" PRIu64
 		    " bytes, but an object of cache \"%s\" holds %" PRIu64,
-		    feof(input) || size == (uint64_t)status.st_size ? "" : "over ", size, cache,
-		    object_size);
+		    length && (uint64_t)status.st_size <= object_size ? "over " : "",
+		    MAX(size, (uint64_t)status.st_size), cache, object_size);
 }
 
 static int put(const struct invocation *invocation, slabd_cache *cache)
 {
 	const char *path = invocation->operand_count > 1 ? invocation->operands[1] : "-";
+	struct slabd_cache_options options = { .struct_size = sizeof(options) };
 	struct slabd_object object;
 	int r;
 
+	slabd_cache_get_options(cache, &options);
 	if (strcmp(path, "-") != 0 && !freopen(path, "re", stdin))
 		return fail_system("cannot open %s", path);
 	r = input_to_object(cache, true, false, &object);
-	if (r < 0 && ferror(stdin))
-		return fail_system("cannot read %s", path);
+	if (r == 0 && object.size == options.object_size)
+		r = refuse_if_more(invocation->operands[0], object.size);
 	if (r < 0)
 		return r;
-	if (!feof(stdin) && getchar() != EOF)
-		return refuse_oversized(invocation->operands[0], stdin, object.size);
 	r = from_library(slabd_publish(cache, object.handle, object.size, SLABD_PERSIST));
 	if (r < 0)
 		return r;
@@ -97,10 +105,8 @@ static int get(const struct invocation *invocation, slabd_cache *cache)
 		fwrite(object.data, 1, object.size, stdout);
 		return output_flush();
 	}
-	printf("{\"size\":%zu,\"hex\":\"", object.size);
-	for (size_t i = 0; i < object.size; i++)
-		printf("%02x", ((const unsigned char *)object.data)[i]);
-	puts("\"}");
+	putchar('{');
+	output_as_json(&object);
 	return output_flush();
 }
 

@@ -12,6 +12,8 @@ const struct column queue_columns[] = {
 	{ "QUEUE", "name", CELL_TEXT },
 	{ "WAITING", "waiting", CELL_COUNT },
 	{ "DEPTH", "depth", CELL_COUNT },
+	{ "LEASED", "leased", CELL_COUNT },
+	{ "FAILED", "failed", CELL_COUNT },
 	{ "SENT/S", "rate", CELL_COUNT },
 	{ "SENDERS", "senders", CELL_COUNT },
 	{ "RECEIVERS", "receivers", CELL_COUNT },

@@ -4,6 +4,21 @@
 #include "client/cli/invocation.h"
 #include "client/cli/table.h"
 
+/* failed.c */
+/* It starts as zeros. Set a message's handle to 0 if it is not to go back. */
+struct failed_messages {
+	slabd_queue *queue;
+	struct slabd_message *list;
+	uint32_t count, capacity;
+};
+
+/* Receives a queue's failed messages. Give them back even after an error. */
+int failed_take_all(slabd_queue *queue, struct failed_messages *ret);
+void failed_give_back(struct failed_messages *failed);
+/* "slabctl receive CACHE QUEUE/failed". */
+int failed_show(const struct invocation *invocation);
+int verb_retry(const struct invocation *invocation);
+
 /* holders.c */
 extern const struct column holder_columns[];
 

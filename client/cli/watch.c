@@ -16,7 +16,12 @@ static void print_event(const json_t *event)
 
 	strftime(clock, sizeof(clock), "%T", localtime(&now));
 	printf("%s %-9s", clock, name);
-	if (field_string(event, "queue"))
+	if (json_object_get(event, "sequence"))
+		printf(" %s/%s: message %" PRId64, cache, field_string(event, "queue"),
+		       field_integer(event, "sequence"));
+	else if (strcmp(name, "give_way") == 0)
+		printf(" %s: %" PRId64 " failed message%s", cache, count, count == 1 ? "" : "s");
+	else if (field_string(event, "queue"))
 		printf(" %s/%s: %" PRId64 " message%s", cache, field_string(event, "queue"), count,
 		       count == 1 ? "" : "s");
 	else if (cache)
@@ -24,6 +29,9 @@ static void print_event(const json_t *event)
 		       count == 1 ? "" : "s");
 	else if (count)
 		printf(" %" PRId64 " events", count);
+	if (field_string(event, "process"))
+		printf(", last held by %" PRId64 " (%s)", field_integer(event, "pid"),
+		       field_string(event, "process"));
 	putchar('\n');
 }
 
@@ -50,7 +58,10 @@ struct metric {
 };
 
 static const struct metric cache_metrics[] = {
-	{ "active_objects", "active_objects", "Objects in use." },
+	{ "active_objects", "active_objects", "Objects in use, apart from failed messages." },
+	{ "failed_objects", "failed_objects", "Failed messages, of all its queues." },
+	{ "given_way", "given_way_total",
+	  "Failed messages freed because their memory was needed." },
 	{ "total_objects", "resident_objects", "Objects in live slabs, free or in use." },
 	{ "peak_objects", "peak_objects", "Most objects seen in use at a tick or query." },
 	{ "limit", "limit_objects", "Objects that the cache may have." },
@@ -79,13 +90,15 @@ static const struct metric queue_metrics[] = {
 	{ "waiting", "queue_waiting_messages",
 	  "Messages that the slowest receiver has not taken." },
 	{ "depth", "queue_depth_messages", "Messages that may wait." },
-	{ "sent", "queue_sent_total", "Messages sent, with redeliveries." },
+	{ "sent", "queue_sent_total", "Messages sent, with those requeued." },
 	{ "taken", "queue_taken_messages", "How far the slowest receiver has got." },
 	{ "senders", "queue_senders", "Attachments that have sent." },
 	{ "receivers", "queue_receivers", "Attachments that have received or subscribed." },
 	{ "redeliveries", "queue_redeliveries_total", "Objects that came back unfinished." },
-	{ "abandoned", "queue_abandoned_total",
-	  "Objects freed because their deliveries were used up." },
+	{ "abandoned", "queue_abandoned_total", "Messages that have failed." },
+	{ "failed", "queue_failed_messages", "Failed messages that are kept." },
+	{ "leased", "queue_leased_messages", "Messages that receivers have not finished." },
+	{ "oldest_lease_ms", "queue_oldest_lease_seconds", "The age of the oldest of those." },
 	{ "dropped", "queue_dropped_total", "Messages that subscribers missed." },
 };
 
@@ -127,11 +140,15 @@ static void metric_print(const struct metric *metric, const json_t *rows)
 	json_array_foreach(rows, position, row) {
 		const char *name = field_string(row, "name"),
 			   *queues_cache = field_string(row, "cache");
+		const int64_t value = field_integer(row, metric->field);
 
+		/* A queue's own row counts its failed messages. */
+		if (strchr(name, '/'))
+			continue;
 		printf("slabd_%s{cache=\"%s\"", metric->name, queues_cache ?: name);
 		if (queues_cache)
 			printf(",queue=\"%s\"", name);
-		printf("} %" PRId64 "\n", field_integer(row, metric->field));
+		printf("} %" PRId64 "\n", strstr(metric->name, "_seconds") ? value / 1000 : value);
 	}
 }
 

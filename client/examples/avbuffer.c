@@ -2,6 +2,7 @@
  * avbuffer CACHE: wraps packets of many sizes as FFmpeg's AVBufferRefs. FFmpeg may keep and share
  * those as it likes; the object is released when the last reference goes.
  */
+#include <libavcodec/defs.h>
 #include <libavutil/buffer.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,7 +23,9 @@ static AVBufferRef *buffer_alloc(slabd_cache *cache, size_t size)
 	struct slabd_object object;
 	AVBufferRef *buffer;
 
-	check(slabd_acquire_size(cache, size, &object));
+	/* FFmpeg clears, and may read, this much beyond a packet's end. */
+	check(slabd_acquire_size(cache, size + AV_INPUT_BUFFER_PADDING_SIZE, &object));
+	memset((char *)object.data + size, 0, AV_INPUT_BUFFER_PADDING_SIZE);
 	buffer = av_buffer_create(object.data, object.size, buffer_free, cache, 0);
 	if (!buffer)
 		errx(1, "out of memory");
@@ -53,7 +56,7 @@ int main(int argc, char **argv)
 	check(slabd_cache_create(daemon, argc > 1 ? argv[1] : "packets", &options, &cache));
 	for (int i = 0; i < 3; i++) {
 		packets[i] = buffer_alloc(cache, (size_t)100 << 7 * i);
-		memset(packets[i]->data, i, packets[i]->size);
+		memset(packets[i]->data, i, packets[i]->size - AV_INPUT_BUFFER_PADDING_SIZE);
 	}
 	kept = av_buffer_ref(packets[2]);
 	report(cache, "three packets");

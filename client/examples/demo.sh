@@ -25,8 +25,13 @@ echo "  received  ${received%% *}"
 echo "  The checksums match."
 
 echo
-echo "3. Four workers count primes, and one after another is killed with kill -9."
-workers 4 500 | sed 's/^/  /'
+echo "3. Four workers count primes, and are killed at random. Job 42 crashes each one that tries it."
+workers 4 600 42 | sed 's/^/  /'
+echo "  $ slabctl receive primes jobs/failed"
+slabctl receive primes jobs/failed 2>&1 | sed 's/^/  /'
+echo "  $ slabctl retry primes jobs"
+slabctl retry primes jobs | sed 's/^/  /'
+slabctl destroy --force primes
 
 echo
 echo "4. A process is killed while it holds objects."

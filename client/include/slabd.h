@@ -115,7 +115,10 @@ int slabd_cache_shrink(slabd *daemon, const char *name);
 int slabd_cache_get_options(slabd_cache *cache, struct slabd_cache_options *ret);
 /* Asks the daemon. */
 int slabd_cache_get_stats(slabd_cache *cache, struct slabd_cache_stats *ret);
-/* The addresses at which this attachment's objects can lie. */
+/*
+ * The addresses at which this attachment's objects can lie, to register with a device. While the
+ * attachment lasts, no page is given back, and its borrows lie in this range and can be written to.
+ */
 int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size);
 int slabd_cache_peer(slabd_cache *cache, slabd_peer *ret);
 /* Tells this cache from any other that has had its name. */
@@ -162,7 +165,7 @@ SLABD_HOT int slabd_share(slabd_cache *cache, slabd_handle handle, size_t length
 			  const slabd_peer *readers, size_t count);
 /* To any reader, any number of times, until it is revoked or this attachment ends. */
 int slabd_publish(slabd_cache *cache, slabd_handle handle, size_t length, unsigned flags);
-/* Do not write to the data. Release `ret->handle` when done. -EUSERS beyond max_readers. */
+/* The data is read-only. Release `ret->handle` when done. -EUSERS beyond max_readers. */
 SLABD_HOT int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
 /* No more takers; borrowers keep theirs. -ESTALE if nothing was left to take. */
 int slabd_revoke(slabd_cache *cache, slabd_handle handle);
@@ -174,25 +177,33 @@ int slabd_revoke(slabd_cache *cache, slabd_handle handle);
  */
 typedef struct slabd_queue slabd_queue;
 
-#define SLABD_QUEUE_BROADCAST (1u << 0) /* every subscriber borrows each object */
-#define SLABD_DROP_OLDEST (1u << 16)	/* else a subscriber that is behind holds senders back */
+#define SLABD_QUEUE_BROADCAST (1u << 0)	  /* every subscriber borrows each object */
+#define SLABD_QUEUE_KEEP_FAILED (1u << 1) /* failed messages never give way */
+#define SLABD_DROP_OLDEST (1u << 16)	  /* else a subscriber that is behind holds senders back */
 
 /* Zero means the default. */
 struct slabd_queue_options {
 	size_t struct_size;	 /* sizeof(struct slabd_queue_options) */
 	uint64_t flags;		 /* SLABD_QUEUE_* */
 	uint32_t depth;		 /* objects waiting at most, up to 2^20; 256 */
-	uint32_t max_deliveries; /* above 1, what a dead receiver had comes again; up to 63; 1 */
+	uint32_t max_deliveries; /* before an unfinished message has failed; up to 63; 1 */
 	uint32_t retain;  /* a new subscriber starts with this many of the latest; up to depth */
 	uint32_t spin_us; /* how long a call spins before it sleeps */
 };
 
+#define SLABD_MESSAGE_SHARED (1u << 0)	 /* it is borrowed, and so read-only */
+#define SLABD_MESSAGE_DIED (1u << 1)	 /* its last receiver died with it */
+#define SLABD_MESSAGE_REQUEUED (1u << 2) /* its last receiver gave it back */
+
 struct slabd_message {
 	struct slabd_object object; /* release it or, from a work queue, send it on */
-	uint64_t sequence;	    /* its position in the queue, counted from 0 */
+	uint64_t sequence;	    /* its position in the queue, from 0; a repeat keeps it */
 	uint32_t deliveries;	    /* 1 the first time */
 	uint32_t dropped;	    /* how many this subscriber missed just before it */
-	uint64_t reserved[3];	    /* zeros for now */
+	const void *meta;	    /* NULL for now */
+	uint32_t meta_size;
+	uint32_t flags;	   /* SLABD_MESSAGE_* */
+	uint64_t reply_to; /* 0 for now */
 };
 
 /*
@@ -202,6 +213,11 @@ struct slabd_message {
 int slabd_queue_create(slabd_cache *cache, const char *name,
 		       const struct slabd_queue_options *options, slabd_queue **ret);
 int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue **ret);
+/*
+ * The work queue of this one's failed messages, which is also listed and opened as "NAME/failed".
+ * They wait there until they are received, or their memory is needed.
+ */
+int slabd_queue_open_failed(slabd_queue *queue, slabd_queue **ret);
 /* With defaults filled in. */
 int slabd_queue_get_options(slabd_queue *queue, struct slabd_queue_options *ret);
 /* How many messages wait; in a broadcast, how many are kept. It does not ask the daemon. */
@@ -209,7 +225,8 @@ int slabd_queue_count(slabd_queue *queue);
 /* What was sent stays queued, and what was received stays yours. */
 void slabd_queue_close(slabd_queue *queue);
 /*
- * Frees what waits in it. -EBUSY while it is open anywhere, or an object may still come back to it.
+ * Frees what waits in it, and its failed messages. -EBUSY while it is open anywhere, or an object
+ * may still come again.
  */
 int slabd_queue_destroy(slabd_cache *cache, const char *name);
 /*
@@ -230,13 +247,22 @@ int slabd_queue_fd(slabd_queue *queue, int event);
  */
 SLABD_HOT int slabd_send(slabd_queue *queue, slabd_handle handle, size_t length, int timeout_ms);
 SLABD_HOT int slabd_receive(slabd_queue *queue, int timeout_ms, struct slabd_message *ret);
-/* These wait only for the first, and return how many. An object's size is its length. */
+/*
+ * These wait only for the first, and return how many. An object's size is its length. A repeat is
+ * received alone.
+ */
 int slabd_send_bulk(slabd_queue *queue, const struct slabd_object *objects, size_t count,
 		    int timeout_ms);
 int slabd_receive_bulk(slabd_queue *queue, int timeout_ms, struct slabd_message *ret, size_t count);
 /*
- * With redelivery on: gives a received object back unfinished, as a death would. Never waits for
- * room.
+ * What comes from a work queue is leased: if this process dies before it has released the object or
+ * handed it on, the message comes again, or after its last delivery has failed. This ends the lease
+ * sooner. The message will not come again, and the object stays yours.
+ */
+int slabd_acknowledge(slabd_cache *cache, slabd_handle handle);
+/*
+ * Gives a message back unfinished, to the back of its queue; after its last delivery, it has
+ * failed. Never waits for room.
  */
 int slabd_requeue(slabd_queue *queue, slabd_handle handle);
 

@@ -21,6 +21,7 @@
 #include "proto/shm/cache/refusal.h"
 #include "proto/shm/cache/transitions.h"
 #include "proto/util/error.h"
+#include "proto/util/list.h"
 
 #define MAGAZINE_SIZE 4096
 #define MAGAZINE_OBJECTS 500
@@ -83,6 +84,7 @@ struct process_state {
 	pthread_mutex_t marking; /* see debug/checker.c */
 	struct shared_growth growth;
 	struct loss_check loss;
+	_Atomic int64_t next_drop_request_us;
 };
 
 /* A view that a fork left behind, kept so that the parent's pointers stay readable. */
@@ -91,12 +93,19 @@ struct inherited_view {
 	struct mapping mapping;
 };
 
+/* In an attachment's list of them, which the fork lock guards. */
+struct open_broadcast {
+	struct list link;
+	const struct queue_view *view;
+};
+
 #define SLABS_REMEMBERED 4096
 
 struct slabd_cache {
 	char padding[0xb80]; /* keeps `view` off the start of a page; layout.c says why */
 	struct view view;
 	char *objects;
+	_Atomic(char *) borrowed; /* the same bytes, as borrows see them */
 	bool is_simple;
 	bool prepares; /* an acquire writes to the object */
 	bool debugged;
@@ -116,6 +125,7 @@ struct slabd_cache {
 	struct options options;
 	struct mapping mapping;
 	struct inherited_view *inherited_views;
+	struct list open_broadcasts;
 	struct slabd_cache *next, **link; /* in fork.c's list */
 	struct size_class classes[CLASSES_MAX];
 	_Atomic uint32_t slabs_by_address[SLABS_REMEMBERED]; /* guesses, for slabd_handle_of() */

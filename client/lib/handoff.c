@@ -45,7 +45,8 @@ static ALWAYS_INLINE int prepare_to_send(slabd_cache *cache, slabd_handle handle
 	const int r = check_to_send(cache, handle, length);
 
 	if (likely(r == 0))
-		length_store(cache, handle_index(handle), length);
+		length_store(cache, handle_index(handle),
+			     word_peek(&cache->view.words[handle_index(handle)]), length);
 	return r;
 }
 
@@ -185,7 +186,7 @@ int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *r
 			    handle, cache->name, cache->view.geometry.max_readers);
 	if (r < 0)
 		return refuse_handle(cache, handle);
-	describe_taken(cache, handle_index(handle), ticket, ret);
+	describe_borrowed(cache, handle_index(handle), ticket, ret);
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "client/lib/alloc/magazine.h"
 #include "client/lib/debug/checker.h"
+#include "proto/shm/cache/lease.h"
 
 #define OBJECTS_AHEAD 3
 #define WORDS_AHEAD (CACHE_LINE / sizeof(atomic_word))
@@ -35,8 +36,10 @@ static ALWAYS_INLINE int check_to_send(slabd_cache *cache, slabd_handle handle, 
 }
 
 /* The word's transition, which follows, is what makes the length visible to the taker. */
-static inline void length_store(const slabd_cache *cache, uint32_t index, uint64_t length)
+static inline void length_store(const slabd_cache *cache, uint32_t index, uint64_t word,
+				uint64_t length)
 {
+	lease_save(&cache->view, index, word);
 	/* It seldom changes, and left unwritten its cache line stays with both sender and taker. */
 	if (word_peek(&cache->view.lengths[index]) != length)
 		atomic_store_explicit(&cache->view.lengths[index], length, memory_order_relaxed);
@@ -60,6 +63,14 @@ static inline void describe_taken(slabd_cache *cache, uint32_t index, slabd_hand
 					      MIN(length, cache->view.geometry.object_size) };
 	else
 		describe_taken_in_general(cache, index, handle, ret);
+}
+
+static inline void describe_borrowed(slabd_cache *cache, uint32_t index, slabd_handle ticket,
+				     struct slabd_object *ret)
+{
+	describe_taken(cache, index, ticket, ret);
+	ret->data = atomic_load_explicit(&cache->borrowed, memory_order_relaxed) +
+		    ((char *)ret->data - cache->objects);
 }
 
 /* After the word or the cell that makes it another's. */

@@ -84,7 +84,7 @@ PyObject *parts_read(PyObject *module, PyObject *object);
 PyObject *queue_new(PyObject *cache, PyObject *arguments);
 slabd_queue *queue_of(PyObject *self);
 
-/* object.c. Takes the object, even if it fails. `lessor` is a queue with redelivery, or NULL. */
+/* object.c. Takes the object, even if it fails. `lessor` is a queue, its name, or NULL. */
 PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool borrowed,
 		     PyObject *lessor);
 PyObject *object_send(PyObject *self, slabd_queue *queue, PyObject *length, int timeout_ms);

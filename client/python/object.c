@@ -9,12 +9,18 @@ struct object {
 	PyObject base;
 	/* Kept to the end: numpy.ndarray(buffer=...) keeps us, but gives its view straight back. */
 	PyObject *mapping;
-	PyObject *cache;  /* until it is GONE */
-	PyObject *lessor; /* the queue that it goes back to, until it is acknowledged */
+	PyObject *cache; /* until it is GONE */
+	/*
+	 * Until it is acknowledged, the queue that it goes back to. Of a queue that allows no
+	 * repeats it is only the name, so that the queue can be destroyed meanwhile.
+	 */
+	PyObject *lessor;
 	PyObject *weak_references;
 	struct slabd_object object;
 	uint64_t sequence;
 	uint32_t deliveries, dropped;
+	bool died, requeued;
+	bool has_failed; /* its with block ended in an exception */
 	Py_ssize_t views;
 	unsigned fork_depth;
 	bool readonly;
@@ -26,10 +32,21 @@ struct object {
 	} state;
 };
 
-static int give_back(PyObject *cache, PyObject *lessor, slabd_handle handle)
+static int give_back(PyObject *cache, PyObject *lessor, slabd_handle handle, bool has_failed)
 {
-	return lessor ? slabd_requeue(queue_of(lessor), handle)
-		      : slabd_release(cache_of(cache), handle);
+	slabd_queue *queue;
+	int r;
+
+	if (lessor && Py_IS_TYPE(lessor, queue_type))
+		return slabd_requeue(queue_of(lessor), handle);
+	if (!lessor || !has_failed)
+		return slabd_release(cache_of(cache), handle);
+	r = slabd_queue_open(cache_of(cache), PyBytes_AsString(lessor), &queue);
+	if (r < 0)
+		return r == -ENOENT ? slabd_release(cache_of(cache), handle) : r;
+	r = slabd_requeue(queue, handle);
+	slabd_queue_close(queue);
+	return r;
 }
 
 PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool borrowed,
@@ -38,7 +55,7 @@ PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool 
 	struct object *self = (struct object *)PyType_GenericAlloc(object_type, 0);
 
 	if (!self) {
-		give_back(cache, lessor, message->object.handle);
+		give_back(cache, lessor, message->object.handle, true);
 		return NULL;
 	}
 	self->cache = Py_NewRef(cache);
@@ -48,6 +65,8 @@ PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool 
 	self->sequence = message->sequence;
 	self->deliveries = message->deliveries;
 	self->dropped = message->dropped;
+	self->died = message->flags & SLABD_MESSAGE_DIED;
+	self->requeued = message->flags & SLABD_MESSAGE_REQUEUED;
 	self->fork_depth = fork_depth;
 	self->readonly = borrowed || cache_is_read_only(cache);
 	return (PyObject *)self;
@@ -64,7 +83,9 @@ static void mark_gone(struct object *self)
 static int let_go(struct object *self)
 {
 	const bool ours = self->state != GONE && self->fork_depth == fork_depth;
-	const int r = ours ? give_back(self->cache, self->lessor, self->object.handle) : 0;
+	const int r =
+		ours ? give_back(self->cache, self->lessor, self->object.handle, self->has_failed)
+		     : 0;
 
 	mark_gone(self);
 	return r;
@@ -73,8 +94,11 @@ static int let_go(struct object *self)
 /* A name bound in a `with` block outlives it, so to raise for a view would punish ordinary code. */
 static int let_go_after_views(struct object *self, bool is_finished)
 {
-	if (is_finished && self->state == OURS)
+	if (is_finished && self->state == OURS) {
+		if (self->lessor && self->views && self->fork_depth == fork_depth)
+			slabd_acknowledge(cache_of(self->cache), self->object.handle);
 		Py_CLEAR(self->lessor);
+	}
 	if (!self->views)
 		return let_go(self);
 	self->state = OURS_UNTIL_THE_LAST_VIEW;
@@ -151,9 +175,10 @@ static PyObject *requeue(struct object *self)
 	if (!check_ours(self) || !check_no_views(self))
 		return NULL;
 	if (!self->lessor)
-		return PyErr_Format(PyExc_ValueError,
-				    "the object did not come from a queue with max_deliveries");
-	r = slabd_requeue(queue_of(self->lessor), self->object.handle);
+		return PyErr_Format(
+			PyExc_ValueError,
+			"the object did not come from a work queue, or has been acknowledged");
+	r = give_back(self->cache, self->lessor, self->object.handle, true);
 	if (r == 0)
 		mark_gone(self);
 	return none_or_error(r);
@@ -162,6 +187,23 @@ static PyObject *requeue(struct object *self)
 static PyObject *object_requeue(struct object *self, PyObject *unused)
 {
 	return LOCKED(self, requeue(self));
+}
+
+static PyObject *acknowledge(struct object *self)
+{
+	int r;
+
+	if (!check_ours(self))
+		return NULL;
+	r = slabd_acknowledge(cache_of(self->cache), self->object.handle);
+	if (r == 0)
+		Py_CLEAR(self->lessor);
+	return none_or_error(r);
+}
+
+static PyObject *object_acknowledge(struct object *self, PyObject *unused)
+{
+	return LOCKED(self, acknowledge(self));
 }
 
 static PyObject *object_enter(struct object *self, PyObject *unused)
@@ -174,6 +216,7 @@ static PyObject *object_exit(struct object *self, PyObject *arguments)
 	const bool is_finished =
 		!PyTuple_Size(arguments) || PyTuple_GetItem(arguments, 0) == Py_None;
 
+	self->has_failed |= !is_finished;
 	return none_or_error(LOCKED(self, let_go_after_views(self, is_finished)));
 }
 
@@ -350,6 +393,8 @@ static PyMethodDef methods[] = {
 	  "Lets anyone borrow it until it is revoked. Returns the handle to send." },
 	{ "requeue", METHOD(object_requeue), METH_NOARGS,
 	  "Gives a received object back to its queue, unfinished." },
+	{ "acknowledge", METHOD(object_acknowledge), METH_NOARGS,
+	  "Ends the lease: the message will not come again, and the object stays yours." },
 	{ "array", METHOD(object_array), METH_VARARGS | METH_KEYWORDS,
 	  "array(dtype='uint8', shape=None): a NumPy view, which keeps the object." },
 	{ "__dlpack__", METHOD(object_dlpack), METH_VARARGS | METH_KEYWORDS },
@@ -366,6 +411,8 @@ static PyMemberDef members[] = {
 	{ "sequence", T_ULONGLONG, offsetof(struct object, sequence), READONLY },
 	{ "deliveries", T_UINT, offsetof(struct object, deliveries), READONLY },
 	{ "dropped", T_UINT, offsetof(struct object, dropped), READONLY },
+	{ "died", T_BOOL, offsetof(struct object, died), READONLY },
+	{ "requeued", T_BOOL, offsetof(struct object, requeued), READONLY },
 	{ "__weaklistoffset__", T_PYSSIZET, offsetof(struct object, weak_references), READONLY },
 	{ 0 },
 };

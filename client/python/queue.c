@@ -5,6 +5,7 @@ struct queue {
 	slabd_queue *queue;
 	PyObject *cache;
 	struct slabd_queue_options options;
+	PyObject *name; /* as bytes, if it is a work queue that allows no repeats */
 };
 
 slabd_queue *queue_of(PyObject *self)
@@ -30,9 +31,11 @@ PyObject *queue_new(PyObject *cache, PyObject *arguments)
 	r = WITHOUT_GIL(keywords ? slabd_queue_create(cache_of(cache), name, &options, &self->queue)
 				 : slabd_queue_open(cache_of(cache), name, &self->queue))
 		    ?: slabd_queue_get_options(self->queue, &self->options);
-	if (r == 0)
+	if (r < 0)
+		raise_error(r);
+	else if (self->options.flags & SLABD_QUEUE_BROADCAST || self->options.max_deliveries > 1 ||
+		 strchr(name, '/') || (self->name = PyBytes_FromString(name)))
 		return (PyObject *)self;
-	raise_error(r);
 	Py_DECREF((PyObject *)self);
 	return NULL;
 }
@@ -41,6 +44,7 @@ static void queue_free(PyObject *self)
 {
 	slabd_queue_close(queue_of(self));
 	Py_DECREF(((struct queue *)self)->cache);
+	Py_XDECREF(((struct queue *)self)->name);
 	instance_free(self);
 }
 
@@ -65,8 +69,7 @@ static PyObject *queue_receive(PyObject *self, PyObject *arguments)
 	r = WITHOUT_GIL(slabd_receive(queue->queue, timeout_ms, &message));
 	if (r < 0)
 		return raise_error(r);
-	return object_new(queue->cache, &message, queue->options.flags & SLABD_QUEUE_BROADCAST,
-			  queue->options.max_deliveries > 1 ? self : NULL);
+	return object_new(queue->cache, &message, message.flags & SLABD_MESSAGE_SHARED, queue->options.flags & SLABD_QUEUE_BROADCAST ? NULL : queue->name ?: self);
 }
 
 static PyObject *queue_subscribe(PyObject *self, PyObject *arguments)

@@ -1,6 +1,9 @@
 #include "daemon/cache/cache.h"
 
+#include <inttypes.h>
+
 #include "daemon/cache/events.h"
+#include "daemon/core/log.h"
 #include "proto/util/error.h"
 
 int cache_allocate(struct cache **ret)
@@ -17,6 +20,8 @@ int cache_allocate(struct cache **ret)
 		.segment.fd = -1,
 	};
 	list_init(&cache->link);
+	list_init(&cache->ending_link);
+	list_init(&cache->discarded_queues);
 	list_init(&cache->awaiting_ready);
 	*ret = cache;
 	return 0;
@@ -50,6 +55,32 @@ void cache_uncharge_slot(struct cache *cache, uint32_t slot)
 	cache->attachers[slot] = NULL;
 }
 
+/* The order of the steps is explained at view_is_pinned(). */
+int cache_punch_objects(const struct cache *cache, struct extent extent)
+{
+	int r;
+
+	atomic_store(&cache->view.header->punching, true);
+	r = cache_may_punch(cache) ? segment_punch_objects(&cache->segment, extent) : 0;
+	atomic_store(&cache->view.header->punching, false);
+	return r;
+}
+
+void cache_report_given_way(struct cache *cache)
+{
+	const uint64_t now = atomic_load(&cache->view.header->given_way);
+	const uint64_t risen = now - MIN(now, cache->reported_given_way);
+
+	cache->reported_given_way = now;
+	if (!risen)
+		return;
+	event_emit(EVENT_GAVE_WAY, cache->name, risen);
+	log_limited(LOG_WARNING,
+		    "cache \"%s\": freed %" PRIu64
+		    " failed message%s whose memory was needed; --keep-failed forbids that",
+		    cache->name, risen, risen == 1 ? "" : "s");
+}
+
 struct cache *cache_hold(struct cache *cache)
 {
 	cache->references++;
@@ -62,6 +93,7 @@ void cache_put(struct cache *cache)
 		return;
 	for (uint32_t slot = 0; slot < cache->attachers_size; slot++)
 		cache_uncharge_slot(cache, slot);
+	list_remove(&cache->ending_link);
 	free(cache->attachers);
 	free(cache->queues);
 	free(cache->pools);

@@ -44,6 +44,7 @@ enum cache_state {
 /* The work that changes which slabs are live, most pressing first. work.h explains each. */
 enum work_kind {
 	WORK_MEND,
+	WORK_WIPE,
 	WORK_DESTROY,
 	WORK_GROW,
 	WORK_ASSESS,
@@ -79,7 +80,8 @@ struct pool {
 };
 
 struct cache {
-	struct list link; /* in the registry */
+	struct list link;	 /* in the registry */
+	struct list ending_link; /* see registry.h */
 	unsigned references;
 	enum cache_state state;
 	struct list awaiting_ready;
@@ -112,9 +114,11 @@ struct cache {
 	uint32_t attachers_size;
 	BITSET(tokens, SLOTS); /* the slots whose tokens are in place; see peers/liveness.h */
 
-	struct queue **queues; /* by number; queue.c keeps these three */
+	struct queue **queues; /* by number; queue.c keeps these four */
 	uint32_t queues_size;
 	uint64_t queues_cost;
+	struct list discarded_queues; /* whose files are still to be given back */
+	uint64_t reported_given_way;  /* the counter in shared memory, as the last event left it */
 
 	/* Each of these is one allocation, and private to the file that made it. */
 	struct work *works[WORK_KINDS];
@@ -140,6 +144,17 @@ void cache_move_charges(struct cache *cache, struct account *to);
 /* Gives back the charge for one attachment, if there is one. */
 void cache_uncharge_slot(struct cache *cache, uint32_t slot);
 
+/* On a worker. Gives the pages back to the kernel, unless a device may have pinned them. */
+int cache_punch_objects(const struct cache *cache, struct extent extent);
+/* Logs the failed messages that have given way since the last call. */
+void cache_report_given_way(struct cache *cache);
+
+/* A device may have pinned any page of the range, even one of a slab that is still absent. */
+static inline bool cache_may_punch(const struct cache *cache)
+{
+	return !cache->options.no_reap && !view_is_pinned(&cache->view);
+}
+
 static inline bool cache_is_ready(const struct cache *cache)
 {
 	return cache->state == CACHE_READY;
@@ -148,6 +163,11 @@ static inline bool cache_is_ready(const struct cache *cache)
 static inline bool cache_is_destroyed(const struct cache *cache)
 {
 	return cache->state == CACHE_DESTROYED;
+}
+
+static inline bool cache_has_had_queues(const struct cache *cache)
+{
+	return cache->ledger.header->queue_end;
 }
 
 static inline bool slab_is_live(const struct cache *cache, uint32_t slab)

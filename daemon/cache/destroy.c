@@ -9,7 +9,6 @@
 #include "daemon/core/worker.h"
 #include "daemon/peers/liveness.h"
 #include "daemon/peers/peers.h"
-#include "daemon/peers/sweep.h"
 #include "daemon/queue/queue.h"
 #include "daemon/store/keeper.h"
 #include "proto/shm/cache/shortage.h"
@@ -85,14 +84,16 @@ static void destroy_commit(struct cache *cache)
 	atomic_fetch_add(&header->tick, 1);
 	shortage_end(&cache->view);
 	if (cache_is_ready(cache)) {
+		cache_report_given_way(cache);
 		log_limited(LOG_INFO, "cache \"%s\": destroyed", cache->name);
 		event_emit(EVENT_DESTROYED, cache->name, cache->live_slabs);
 	}
 	cache->state = CACHE_DESTROYED;
 	liveness_stop(cache);
-	sweep_stop(cache);
+
 	queues_discard_all(cache);
 	registry_remove(cache);
+	list_append(&ending_caches, &cache->ending_link);
 	job_start(&destruction_of(cache)->job, destroy_files, destroy_end);
 }
 
@@ -111,8 +112,10 @@ static void destroy_refuse(struct destruction *destruction)
 
 static bool destroy_close_slab(struct walk *walk, uint32_t slab)
 {
-	const bool closed = slab_close(walk->cache, slab);
+	bool closed;
 
+	slab_give_way(&walk->cache->view, slab);
+	closed = slab_close(walk->cache, slab);
 	container_of(walk, struct count, walk)->in_use = !closed;
 	return closed;
 }
@@ -134,6 +137,8 @@ static void destroy_counted(struct walk *walk)
 	struct cache *cache = walk->cache;
 	struct destruction *destruction = destruction_of(cache);
 
+	destruction->count.in_use -=
+		MIN(destruction->count.in_use, destruction->count.may_give_way);
 	if (destruction->force && !peers_alive(cache))
 		destroy_commit(cache);
 	else if (destruction->count.in_use || !destruction->even_if_attached)

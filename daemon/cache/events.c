@@ -7,13 +7,8 @@ void events_listen(struct event_listener *listener)
 	list_append(&listeners, &listener->link);
 }
 
-void event_emit_for_queue(enum event_kind kind, const char *cache, const char *queue,
-			  uint64_t count)
+void event_emit_whole(const struct cache_event *event)
 {
-	const struct cache_event event = {
-		.kind = kind, .cache = cache, .queue = queue, .count = count
-	};
-
 	list_for_each(link, &listeners)
-		container_of(link, struct event_listener, link)->hear(&event);
+		container_of(link, struct event_listener, link)->hear(event);
 }

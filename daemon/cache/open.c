@@ -13,8 +13,8 @@
 #include "daemon/peers/liveness.h"
 #include "daemon/peers/peers.h"
 #include "daemon/peers/sweep.h"
+#include "daemon/peers/wipe.h"
 #include "daemon/queue/queue.h"
-#include "daemon/queue/sweep.h"
 
 static int charges_init(struct cache *cache)
 {
@@ -39,15 +39,15 @@ static void cache_abandon(struct cache *cache)
 {
 	queues_forget_all(cache);
 	liveness_stop(cache);
-	sweep_stop(cache);
+
 	registry_remove(cache);
 }
 
 int cache_open(struct cache *cache)
 {
 	static int (*const steps[])(struct cache *) = {
-		demand_init,  charges_init, grow_init,	    reap_init,
-		destroy_init, sweep_init,   liveness_start, name_init,
+		demand_init, charges_init, grow_init,	   reap_init, destroy_init,
+		wipe_init,   sweep_init,   liveness_start, name_init,
 	};
 
 	cache->id = cache->ledger.header->id;
@@ -55,6 +55,8 @@ int cache_open(struct cache *cache)
 	cache->shared_table = cache->view.table;
 	cache->view.table = cache->ledger.table;
 	atomic_store(&cache->view.header->has_absent, true);
+	atomic_store(&cache->view.header->punching, false);
+	cache->reported_given_way = atomic_load(&cache->view.header->given_way);
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		const int r = steps[i](cache);
 
@@ -106,6 +108,7 @@ static void cache_recover(struct cache *cache)
 	}
 	cache->state = CACHE_READY;
 	work_request(cache, WORK_MEND, NULL);
+	work_request(cache, WORK_WIPE, NULL);
 	work_request(cache, WORK_SCRUB, NULL);
 	grow_to(cache, 0, cache->options.reserve, NULL);
 	liveness_check(cache);

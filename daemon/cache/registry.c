@@ -8,6 +8,7 @@
 #include "proto/util/error.h"
 
 struct list registered_caches = LIST_INITIALIZER(registered_caches);
+struct list ending_caches = LIST_INITIALIZER(ending_caches);
 
 /* A tsearch() tree, whose keys point at the caches' own `name` members. */
 static void *names;

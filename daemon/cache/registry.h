@@ -16,6 +16,9 @@ int registry_add(struct cache *cache);
 void registry_remove(struct cache *cache);
 struct cache *registry_find(const char *name);
 
+/* Destroyed caches, by their `ending_link`. They are charged for until they have been punched. */
+extern struct list ending_caches;
+
 /*
  * A daemon that cannot read a stored cache lets its name be used again, so a later one may find two
  * caches with one name. One keeps the name (restore.c chooses), and the other becomes "NAME.ID".

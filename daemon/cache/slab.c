@@ -3,6 +3,7 @@
 #include "daemon/core/random.h"
 #include "daemon/memory/cost.h"
 #include "proto/shm/cache/hints.h"
+#include "proto/shm/cache/lease.h"
 #include "proto/shm/cache/transitions.h"
 
 #define ABSENT_SLABS_A_STEP 4096
@@ -233,13 +234,15 @@ static bool count_slab(struct walk *walk, uint32_t slab)
 
 	if (count->class == ANY_CLASS || count->class == slab_class(&walk->cache->view, slab))
 		count->in_use += slab_count_in_use(walk->cache, slab);
+	if (count->class == ANY_CLASS && cache_has_had_queues(walk->cache))
+		count->may_give_way += slab_count_failed(&walk->cache->view, slab).may_give_way;
 	return true;
 }
 
 void count_start(struct count *count, struct cache *cache, uint32_t class,
 		 void (*finish)(struct walk *))
 {
-	count->in_use = 0;
+	count->in_use = count->may_give_way = 0;
 	count->class = class;
 	walk_start(&count->walk, cache, TASK_ORDINARY, count_slab, finish);
 }

@@ -49,6 +49,7 @@ struct count {
 	struct walk walk;
 	uint32_t class;
 	uint64_t in_use;
+	uint64_t may_give_way; /* of those; only with ANY_CLASS */
 };
 
 void count_start(struct count *count, struct cache *cache, uint32_t class,

@@ -8,11 +8,12 @@
  *
  *	piece	 wanted by			does
  *	MEND	 a restart, a refused DESTROY	refills the live slabs that were left half closed
- *	DESTROY	 DestroyCache, a reload		closes every slab, or refuses if one is in use
- *	GROW	 ASSESS, REAP, a prewarm, Grow	allocates slabs, a batch at a time, up to a goal
- *	ASSESS	 a client that is running out	counts free objects, and may set a goal for GROW
- *	REAP	 a tick, Shrink, the shrinker	gives one batch of idle slabs back to the kernel
- *	SCRUB	 REAP, a failed GROW, a restart	punches stray pages out of absent slabs
+ *	WIPE	 a sweep, a restart		replaces the pages of what the dead held, and frees
+ *it DESTROY	 DestroyCache, a reload		closes every slab, or refuses if one is in use GROW
+ *ASSESS, REAP, a prewarm, Grow	allocates slabs, a batch at a time, up to a goal ASSESS	 a client
+ *that is running out	counts free objects, and may set a goal for GROW REAP	 a tick, Shrink, the
+ *shrinker	gives one batch of idle slabs back to the kernel SCRUB	 REAP, a failed GROW, a
+ *restart	punches stray pages out of absent slabs
  *
  * Each piece keeps its state in a struct of its own, which begins with a struct work.
  */

@@ -9,12 +9,21 @@
 
 static const struct cgroup_version {
 	const char *marker; /* comes before the path, in /proc/self/cgroup */
-	const char *root, *limit, *usage, *active_files, *inactive_files;
+	const char *root, *usage;
+	const char
+		*limits[2]; /* the lower one counts; above "high", the kernel slows us to a crawl */
+	const char *reclaimable[3]; /* in memory.stat */
 } versions[] = {
-	{ "\n0::", "/sys/fs/cgroup", "memory.max", "memory.current", "\nactive_file ",
-	  "\ninactive_file " },
-	{ ":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-	  "\ntotal_active_file ", "\ntotal_inactive_file " },
+	{ "\n0::",
+	  "/sys/fs/cgroup",
+	  "memory.current",
+	  { "memory.max", "memory.high" },
+	  { "\nactive_file ", "\ninactive_file ", "\nslab_reclaimable " } },
+	{ ":memory:",
+	  "/sys/fs/cgroup/memory",
+	  "memory.usage_in_bytes",
+	  { "memory.limit_in_bytes" },
+	  { "\ntotal_active_file ", "\ntotal_inactive_file " } },
 };
 
 /* A file's text, after a newline so that its first line begins as the others do. */
@@ -60,17 +69,26 @@ static void memory_consider(struct memory *memory, uint64_t total, uint64_t spar
 static void cgroup_measure(struct memory *memory, const struct cgroup_version *version,
 			   const char *directory)
 {
+	uint64_t limit = UINT64_MAX, used;
 	struct text text;
-	const uint64_t limit = number_after(text_read(&text, directory, version->limit), "\n");
-	uint64_t used, files;
 
-	if (!limit || limit >= sysconf(_SC_PHYS_PAGES) * page_size())
+	for (size_t i = 0; i < ARRAY_SIZE(version->limits) && version->limits[i]; i++) {
+		const uint64_t value =
+			number_after(text_read(&text, directory, version->limits[i]), "\n")
+				?: UINT64_MAX;
+
+		limit = MIN(limit, value);
+	}
+	if (limit >= sysconf(_SC_PHYS_PAGES) * page_size())
 		return;
 	used = number_after(text_read(&text, directory, version->usage), "\n");
+	memory->is_crowded |= used >= limit - limit / 8;
 	text_read(&text, directory, "memory.stat");
-	files = number_after(text.bytes, version->active_files) +
-		number_after(text.bytes, version->inactive_files);
-	used -= MIN(used, files);
+	for (size_t i = 0; i < ARRAY_SIZE(version->reclaimable) && version->reclaimable[i]; i++) {
+		const uint64_t reclaimable = number_after(text.bytes, version->reclaimable[i]);
+
+		used -= MIN(used, reclaimable);
+	}
 	memory_consider(memory, limit, limit - MIN(limit, used));
 }
 
@@ -103,9 +121,8 @@ struct memory memory_measure(void)
 	struct text text;
 
 	if (strstr(text_read(&text, "/proc", "meminfo"), "\nMemAvailable:"))
-		memory.spare = (number_after(text.bytes, "\nMemAvailable:") +
-				number_after(text.bytes, "\nSwapFree:")) *
-			       KIB;
+		memory.spare = number_after(text.bytes, "\nMemAvailable:") * KIB;
+	memory.is_crowded = memory.spare < host / 4;
 	memory.stalled_us = psi_stalled_us(text_read(&text, "/proc/pressure", "memory"));
 	text_read(&text, "/proc/self", "cgroup");
 	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)

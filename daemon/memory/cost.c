@@ -128,7 +128,7 @@ uint64_t cost_above_reserve(const struct cache *cache)
 		need_of_slabs(geometry, 0, 0, slabs_for(geometry, cache->options.reserve)).charged;
 	const uint64_t charged = cache->charged[RESOURCE_MEMORY];
 
-	return policy_may_punch(cache->options.no_reap) ? charged - MIN(charged, kept) : 0;
+	return cache_may_punch(cache) ? charged - MIN(charged, kept) : 0;
 }
 
 void cost_validate(const struct cache *cache)

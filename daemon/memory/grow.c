@@ -183,12 +183,12 @@ static bool growth_needs(const struct growth *growth, uint32_t slab, uint64_t ob
 	       policy_slab_is_reserved(&supply, slab);
 }
 
-/* A no-reap cache has been charged already for pages that a device has pinned. */
+/* A cache that keeps its pages has been charged already for those that a device has pinned. */
 static struct need need_to_grow(const struct cache *cache, uint32_t class, uint32_t first,
 				uint32_t end)
 {
 	const struct need need = need_of_slabs(&cache->view.geometry, class, first, end);
-	const uint64_t paid = cache->options.no_reap ? cache->stray_cost : 0;
+	const uint64_t paid = cache_may_punch(cache) ? 0 : cache->stray_cost;
 
 	return (struct need){ need.charged - MIN(need.charged, paid),
 			      need.allocated - MIN(need.allocated, paid) };

@@ -125,15 +125,9 @@ bool policy_slab_is_reserved(const struct supply *supply, uint32_t slab)
 	return (uint64_t)slab * supply->slab < supply->reserve;
 }
 
-/* A device may have pinned any page of the range, even one of a slab that is still absent. */
-bool policy_may_punch(bool no_reap)
+bool policy_should_scrub(bool may_punch, uint64_t resident, uint64_t resident_after_scrub)
 {
-	return !no_reap;
-}
-
-bool policy_should_scrub(bool no_reap, uint64_t resident, uint64_t resident_after_scrub)
-{
-	return policy_may_punch(no_reap) && resident != resident_after_scrub;
+	return may_punch && resident != resident_after_scrub;
 }
 
 uint64_t policy_idle_before_yield_ms(bool same_owner, bool has_just_regrown, uint64_t tick_ms)
@@ -153,9 +147,9 @@ uint64_t policy_room_on_host(uint64_t total, uint64_t spare)
 	return spare - MIN(spare, host_floor(total));
 }
 
-bool policy_host_is_short(uint64_t total, uint64_t spare)
+uint64_t policy_host_lacks(uint64_t total, uint64_t spare)
 {
-	return spare < 3 * host_floor(total);
+	return 3 * host_floor(total) - MIN(spare, 3 * host_floor(total));
 }
 
 bool policy_stalls_are_pressure(uint64_t stalled_us, uint64_t elapsed_us)
@@ -170,6 +164,6 @@ uint64_t policy_host_poll_ms(uint64_t total, uint64_t spare, uint64_t reapable)
 
 	if (reapable < REAPABLE_WORTH_POLLING)
 		return 0;
-	return policy_host_is_short(total, spare) ? PRESSURE_SHRINK_INTERVAL_MS
-						  : MAX(until_floor_ms, HOST_POLL_MIN_MS);
+	return policy_host_lacks(total, spare) ? PRESSURE_SHRINK_INTERVAL_MS
+					       : MAX(until_floor_ms, HOST_POLL_MIN_MS);
 }

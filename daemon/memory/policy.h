@@ -20,7 +20,8 @@
  *   for headroom too.
  * - When a budget or the host is short, wholly free slabs go at once. Another user's must have been
  *   unused for a moment, and for a whole tick if that cache has just had to grow them again.
- * - The reserve never goes, and nothing of a no-reap cache is ever punched.
+ * - The reserve never goes, and nothing of a no-reap or pinned cache is ever punched.
+ * - Failed messages give way last, and only if that is enough or the host is short.
  */
 #pragma once
 
@@ -59,9 +60,8 @@ uint32_t policy_objects_to_take(const struct supply *supply);
 /* The reserve counts in whole slabs. */
 bool policy_has_only_its_reserve(const struct supply *supply);
 bool policy_slab_is_reserved(const struct supply *supply, uint32_t slab);
-bool policy_may_punch(bool no_reap);
 /* A stray read allocates a hole. Any change since the last scrub may be one. */
-bool policy_should_scrub(bool no_reap, uint64_t resident, uint64_t resident_after_scrub);
+bool policy_should_scrub(bool may_punch, uint64_t resident, uint64_t resident_after_scrub);
 
 /* How long another user's slab must have been unused before it is taken. */
 #define YIELD_IDLE_MS 200
@@ -69,7 +69,8 @@ uint64_t policy_idle_before_yield_ms(bool same_owner, bool has_just_regrown, uin
 
 /* For the host, or a cgroup, with so much memory in all and so much to spare. */
 uint64_t policy_room_on_host(uint64_t total, uint64_t spare);
-bool policy_host_is_short(uint64_t total, uint64_t spare);
+/* By how much it is short, or 0. */
+uint64_t policy_host_lacks(uint64_t total, uint64_t spare);
 bool policy_stalls_are_pressure(uint64_t stalled_us, uint64_t elapsed_us);
 /* When to look at the host again, given what the caches could give back. 0 means not at all. */
 uint64_t policy_host_poll_ms(uint64_t total, uint64_t spare, uint64_t reapable);

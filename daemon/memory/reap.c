@@ -8,6 +8,7 @@
 #include "daemon/core/worker.h"
 #include "daemon/memory/cost.h"
 #include "daemon/memory/demand.h"
+#include "proto/shm/cache/lease.h"
 #include "proto/shm/cache/shortage.h"
 
 #define BATCH_COST (32 * MIB)
@@ -57,7 +58,7 @@ static int punch_gaps(const struct cache *cache, uint64_t from, uint64_t to)
 		const struct extent gap = cache->gaps.list[i];
 
 		if (gap.offset < to && gap.offset + gap.size > from)
-			r = segment_punch_objects(&cache->segment, gap);
+			r = cache_punch_objects(cache, gap);
 	}
 	return r;
 }
@@ -119,11 +120,12 @@ static void pass_end(struct reaper *reaper)
 	struct reap_order *order = reaper->order;
 
 	pass_report(cache, &reaper->terms);
+	cache_report_given_way(cache);
 	if (reaper->is_tick)
 		tick_end(reaper);
 	for (uint32_t class = 0; class < cache->view.geometry.classes; class ++)
 		demand_publish_mark(cache, class);
-	if (policy_should_scrub(cache->options.no_reap, segment_resident_bytes(&cache->segment),
+	if (policy_should_scrub(cache_may_punch(cache), segment_resident_bytes(&cache->segment),
 				scrubber_of(cache)->resident_bytes))
 		work_request(cache, WORK_SCRUB, NULL);
 	else
@@ -132,6 +134,7 @@ static void pass_end(struct reaper *reaper)
 		return;
 	order->reaped = reaper->terms.reaped;
 	order->left_recent = reaper->terms.left_recent;
+	order->left_failed = reaper->terms.left_failed;
 	reap_cancel(cache, order);
 	order->waiter.wake(&order->waiter, NULL);
 }
@@ -176,7 +179,7 @@ static bool slab_may_go(const struct cache *cache, uint32_t slab)
 {
 	const struct supply supply = supply_of(cache, slab_class(&cache->view, slab));
 
-	return policy_may_punch(cache->options.no_reap) && !policy_slab_is_reserved(&supply, slab);
+	return cache_may_punch(cache) && !policy_slab_is_reserved(&supply, slab);
 }
 
 static bool slab_goes_at_tick(struct reaper *reaper, uint32_t slab)
@@ -190,6 +193,23 @@ static bool slab_goes_at_tick(struct reaper *reaper, uint32_t slab)
 	return !in_use && !was_used && slab_may_go(cache, slab);
 }
 
+static bool slab_of_failed_goes(struct reaper *reaper, uint32_t slab)
+{
+	const struct cache *cache = reaper->work.cache;
+	struct failed_slabs *left = &reaper->terms.left_failed;
+	uint64_t age_ms;
+
+	if (!slab_has_only_failed(&cache->view, slab, &age_ms))
+		return false;
+	if (reaper->terms.takes_failed && age_ms >= reaper->terms.failed_ms) {
+		slab_give_way(&cache->view, slab);
+		return true;
+	}
+	left->bytes += cost_of_slab(cache, slab);
+	left->oldest_ms = MAX(left->oldest_ms, age_ms);
+	return false;
+}
+
 static bool slab_goes_to_order(struct reaper *reaper, uint32_t slab)
 {
 	struct cache *cache = reaper->work.cache;
@@ -197,8 +217,11 @@ static bool slab_goes_to_order(struct reaper *reaper, uint32_t slab)
 
 	if (slab_class(&cache->view, slab) + 1 == reaper->terms.spared_class)
 		return false;
-	if (!slab_may_go(cache, slab) || !slab_looks_free(cache, slab) ||
-	    slab_count_in_use(cache, slab))
+	if (!slab_may_go(cache, slab))
+		return false;
+	if (!slab_looks_free(cache, slab))
+		return slab_of_failed_goes(reaper, slab);
+	if (slab_count_in_use(cache, slab))
 		return false;
 	is_recent = slab_idle_ms(cache, slab) < reaper->terms.idle_ms;
 	reaper->terms.left_recent |= is_recent;
@@ -271,7 +294,7 @@ static int scrub_punch(struct job *job)
 {
 	const struct cache *cache = container_of(job, struct scrubber, job)->work.cache;
 
-	if (!policy_may_punch(cache->options.no_reap))
+	if (!cache_may_punch(cache))
 		return 0;
 	return punch_gaps(cache, 0, UINT64_MAX)
 		       ?: punch_absent(cache, 0, cache->view.geometry.slabs);
@@ -302,6 +325,7 @@ void reap_to_order(struct cache *cache, struct reap_order *order)
 {
 	order->reaped = 0;
 	order->left_recent = false;
+	order->left_failed = (struct failed_slabs){ 0 };
 	work_request(cache, WORK_REAP, &order->waiter);
 }
 

@@ -3,6 +3,7 @@
 #include "daemon/cache/events.h"
 #include "daemon/cache/registry.h"
 #include "daemon/core/log.h"
+#include "daemon/core/memory.h"
 #include "daemon/core/settings.h"
 #include "daemon/memory/cost.h"
 #include "daemon/memory/reap.h"
@@ -13,11 +14,13 @@
 #define PUNCHED_BYTES_A_MS MIB
 /* slab_idle_ms() is coarse. */
 #define RECENT_WAIT_MS (YIELD_IDLE_MS + 100)
+#define ENDING_WAIT_MS 2
 
 enum round {
 	ROUND_LONG_IDLE,
 	ROUND_ANY,
 	ROUND_RECENT,
+	ROUND_FAILED,
 };
 
 struct donor {
@@ -25,16 +28,18 @@ struct donor {
 	int64_t active_ms;
 };
 
-/* One run of the three rounds. Several may be under way. */
+/* One run of the rounds. Several may be under way. */
 struct shrink {
 	struct account
 		*account; /* with a reference; NULL: it is for the host, and takes everything */
-	struct need need;
+	struct need need, at_least;
 	bool spares_busy_caches; /* even with no account */
+	bool is_for_pressure;
 	struct waiter *waiter;
 
 	enum round round;
 	bool left_recent, has_freed;
+	struct failed_slabs left_failed; /* by this round */
 	struct reap_order order;
 	struct cache *asked; /* the cache that has the order, or NULL */
 	struct event *timer;
@@ -70,14 +75,46 @@ static bool is_same_owner(const struct shrink *shrink, const struct cache *cache
 	return shrink->account ? shrink->account == cache->account : !shrink->spares_busy_caches;
 }
 
+/* What the caches that are being destroyed are about to give back; with an account, its own. */
+static uint64_t ending_bytes(const struct account *account)
+{
+	uint64_t bytes = 0;
+
+	list_for_each(link, &ending_caches) {
+		const struct cache *cache = container_of(link, struct cache, ending_link);
+		const uint64_t charged = cache->charged[RESOURCE_MEMORY];
+
+		if ((!account || cache->account == account) &&
+		    now_ms() - cache->work_started_ms <
+			    (int64_t)(STALL_MS + charged / PUNCHED_BYTES_A_MS))
+			bytes += charged;
+	}
+	return bytes;
+}
+
+/* How many bytes are needed, and not only wanted. */
+static uint64_t shrink_lacks(const struct shrink *shrink)
+{
+	struct shortfall shortfall;
+
+	if (!shrink->account) {
+		const struct memory memory = memory_measure();
+
+		return shrink->is_for_pressure ? policy_host_lacks(memory.total, memory.spare) : 0;
+	}
+	shortfall = room_shortfall(shrink->account, shrink->at_least);
+	return MAX(shortfall.own, shortfall.shared);
+}
+
 /* How much this cache's slabs could still help. */
 static uint64_t shrink_wants_from(const struct shrink *shrink, const struct cache *cache)
 {
 	struct shortfall shortfall;
 
 	if (!shrink->account)
-		return UINT64_MAX;
-	shortfall = room_shortfall(shrink->account, shrink->need);
+		return shrink->round == ROUND_FAILED ? shrink_lacks(shrink) : UINT64_MAX;
+	shortfall = room_shortfall(shrink->account,
+				   shrink->round == ROUND_FAILED ? shrink->at_least : shrink->need);
 	if (cache->account == shrink->account)
 		return MAX(shortfall.own, shortfall.shared);
 	return shortfall.shared - MIN(shortfall.shared, shortfall.own);
@@ -103,7 +140,7 @@ static bool shrink_is_satisfied(const struct shrink *shrink)
 static void shrink_end(struct shrink *shrink)
 {
 	struct waiter *waiter = shrink->waiter;
-	const bool fruitful = shrink->has_freed || shrink_is_satisfied(shrink);
+	const bool fruitful = shrink->has_freed || (shrink->account && !shrink_lacks(shrink));
 
 	fruitful_shrinks -= shrink->has_freed;
 	while (shrink->count)
@@ -134,19 +171,41 @@ static bool shrink_ask(struct shrink *shrink, struct cache *cache)
 	return true;
 }
 
+/* No message is freed for a request that would fail all the same. */
+static bool failed_must_give_way(const struct shrink *shrink)
+{
+	const uint64_t lacking = shrink->left_failed.bytes ? shrink_lacks(shrink) : 0;
+
+	return lacking && (!shrink->account || shrink->left_failed.bytes >= lacking);
+}
+
+static void round_begin(struct shrink *shrink, enum round round)
+{
+	shrink->order.takes_failed = round == ROUND_FAILED;
+	shrink->order.failed_ms = shrink->left_failed.oldest_ms - shrink->left_failed.oldest_ms / 8;
+	shrink->left_failed = (struct failed_slabs){ 0 };
+	shrink->next = 0;
+	shrink->round = round;
+	timer_arm(shrink->timer, round == ROUND_RECENT ? RECENT_WAIT_MS : 0);
+}
+
 static void shrink_continue(struct shrink *shrink)
 {
 	while (shrink->next < shrink->count && !shrink_is_satisfied(shrink))
 		if (shrink_ask(shrink, shrink->donors[shrink->next++].cache))
 			return;
-	if (shrink_is_satisfied(shrink) || shrink->round == ROUND_RECENT ||
-	    (shrink->round == ROUND_ANY && !shrink->left_recent)) {
+	if (shrink_is_satisfied(shrink)) {
 		shrink_end(shrink);
 		return;
 	}
-	shrink->next = 0;
-	shrink->round++;
-	timer_arm(shrink->timer, shrink->round == ROUND_RECENT ? RECENT_WAIT_MS : 0);
+	if (shrink->round == ROUND_LONG_IDLE || (shrink->round == ROUND_ANY && shrink->left_recent))
+		round_begin(shrink, shrink->round + 1);
+	else if (ending_bytes(NULL))
+		timer_arm(shrink->timer, ENDING_WAIT_MS);
+	else if (failed_must_give_way(shrink))
+		round_begin(shrink, ROUND_FAILED);
+	else
+		shrink_end(shrink);
 }
 
 static void shrink_order_done(struct waiter *waiter, const struct failure *unused)
@@ -158,6 +217,9 @@ static void shrink_order_done(struct waiter *waiter, const struct failure *unuse
 	fruitful_shrinks += shrink->order.reaped && !shrink->has_freed;
 	shrink->has_freed |= shrink->order.reaped != 0;
 	shrink->left_recent |= shrink->round == ROUND_ANY && shrink->order.left_recent;
+	shrink->left_failed.bytes += shrink->order.left_failed.bytes;
+	shrink->left_failed.oldest_ms =
+		MAX(shrink->left_failed.oldest_ms, shrink->order.left_failed.oldest_ms);
 	shrink->asked = NULL;
 	timer_arm(shrink->timer, 0);
 }
@@ -216,7 +278,7 @@ static bool could_make_room(const struct account *account, struct need need,
 			    const struct cache *except)
 {
 	const struct shortfall shortfall = room_shortfall(account, need);
-	uint64_t own = 0, all = 0;
+	uint64_t own = ending_bytes(account), all = ending_bytes(NULL);
 
 	for_each_cache(cache) {
 		const uint64_t reapable = cache == except ? 0 : reapable_by(cache);
@@ -239,15 +301,17 @@ bool shrinker_make_room(struct account *account, struct need need, struct need a
 		return false;
 	shrink->account = account_hold(account);
 	shrink->need = need;
+	shrink->at_least = at_least;
 	return true;
 }
 
-static bool shrink_everything(struct waiter *waiter, bool spare_busy_caches)
+static bool shrink_everything(struct waiter *waiter, bool is_for_pressure, bool spare_busy_caches)
 {
 	struct shrink *shrink = shrink_start(NULL, waiter);
 
 	if (shrink) {
 		shrink->round = ROUND_ANY;
+		shrink->is_for_pressure = is_for_pressure;
 		shrink->spares_busy_caches = spare_busy_caches;
 	}
 	return shrink;
@@ -255,7 +319,7 @@ static bool shrink_everything(struct waiter *waiter, bool spare_busy_caches)
 
 bool shrinker_take_all(struct waiter *waiter)
 {
-	return shrink_everything(waiter, false);
+	return shrink_everything(waiter, false, false);
 }
 
 bool shrinker_is_under_pressure(void)
@@ -296,5 +360,5 @@ void shrinker_relieve_pressure(const char *cause)
 	if (pressure.shrinking)
 		return;
 	pressure.relieved.wake = pressure_relieved;
-	pressure.shrinking = shrink_everything(&pressure.relieved, goes_on);
+	pressure.shrinking = shrink_everything(&pressure.relieved, true, goes_on);
 }

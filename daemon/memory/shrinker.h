@@ -1,10 +1,13 @@
 /*
  * Takes wholly free slabs back before their time, for a cache that needs the memory or for the
- * host. It asks the caches one by one, the one that has been idle longest first, in three rounds:
+ * host. It asks the caches one by one, the one that has been idle longest first, in rounds:
  *
  * 1. for slabs that are known to have been idle for longer than any of those caches;
  * 2. for any slab that policy.h lets it take;
- * 3. a moment later, for those that the second round found used too recently.
+ * 3. a moment later, for those that the second round found used too recently;
+ * 4. for slabs that have only failed messages. This round is repeated, each time for younger ones.
+ *
+ * Before the fourth, it waits for caches that are being destroyed.
  */
 #pragma once
 

@@ -86,17 +86,28 @@ static void wake_to_attach(struct waiter *waiter, const struct failure *unused)
 	call_fail_if(call, attach_try(call));
 }
 
+static void attach_or_sweep(struct waiter *waiter, const struct failure *unused)
+{
+	struct call *call = call_of_waiter(waiter);
+	const int r = attach_try(call);
+
+	/* Some of the attachments that fill the quota may have just ended. */
+	if (r == -EDQUOT)
+		sweep_request(call->cache, call_waiter(call, wake_to_attach));
+	else
+		call_fail_if(call, r);
+}
+
 int handle_attach(struct call *call)
 {
-	int r = format_check(field_integer(call->parameters, "layout"))
-			?: call_check_can_pass_fds(call);
+	const int r = format_check(field_integer(call->parameters, "layout")) ?: call_check_can_pass_fds(call) ?: call_find_usable_cache(call);
 
 	if (r < 0)
 		return r;
-	r = attach_try(call);
-	if (r != -EDQUOT)
-		return r;
-	/* Some of the attachments that fill the quota may have just ended. */
-	sweep_request(call->cache, call_waiter(call, wake_to_attach));
+	/* A receiver that restarts must get what it had before anything newer. */
+	if (cache_has_had_queues(call->cache))
+		liveness_catch_up(call->cache, call_waiter(call, attach_or_sweep));
+	else
+		attach_or_sweep(&call->waiter, NULL);
 	return 0;
 }

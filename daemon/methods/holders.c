@@ -2,8 +2,8 @@
 #include "daemon/core/settings.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/text.h"
-#include "daemon/peers/first_seen.h"
 #include "daemon/queue/queue.h"
+#include "proto/shm/cache/first_seen.h"
 #include "proto/shm/cache/ticket.h"
 
 #define OBJECTS_LISTED 1000
@@ -23,6 +23,8 @@ struct finding {
 	uint32_t slot;
 	enum relation relation;
 	uint32_t queue_number; /* or 0 */
+	bool is_lease;
+	uint64_t sequence; /* of a lease */
 };
 
 /*
@@ -44,7 +46,7 @@ struct inquiry {
 		uint64_t counts[RELATIONS];
 		uint64_t leased; /* of those that it holds */
 		uint64_t oldest_ms;
-		bool has_any;
+		bool has_any, has_others; /* than leases */
 	} by_slot[];
 };
 
@@ -60,6 +62,12 @@ static uint64_t held_for_ms(const struct cache *cache, uint64_t word)
 	       (now_ms() - counters->ticked_ms);
 }
 
+/* A receiver records the time by a coarse clock. Other ages are counted in ticks. */
+static uint64_t precision_ms(bool is_lease)
+{
+	return is_lease ? 3 * FIRST_SEEN_UNIT_MS : settings.reap_interval_ms;
+}
+
 static json_t *object_describe(const struct cache *cache, const struct finding *finding)
 {
 	const uint64_t handle = finding->handle;
@@ -72,7 +80,9 @@ static json_t *object_describe(const struct cache *cache, const struct finding *
 		json_object_set_new(object, "queue", json_string(queue->name));
 	json_object_set_new(object, "state", json_string(relation_names[finding->relation]));
 	json_object_set_new(object, "age_ms", count_to_json(finding->age_ms));
-	json_object_set_new(object, "precision_ms", count_to_json(settings.reap_interval_ms));
+	json_object_set_new(object, "precision_ms", count_to_json(precision_ms(finding->is_lease)));
+	if (finding->is_lease)
+		json_object_set_new(object, "sequence", count_to_json(finding->sequence));
 	if (cache->options.track) {
 		const struct debug_record *record =
 			&cache->view.debug_records[handle_index(handle)];
@@ -127,11 +137,16 @@ static void inquiry_add(struct call *call, uint32_t index, uint64_t word, uint64
 	struct inquiry *inquiry = call->state;
 	const struct finding finding = {
 		.handle = handle_make(word, index),
-		.age_ms = state_of(claim) == HELD ? held_for_ms(cache, claim)
-						  : first_seen_age_ms(&cache->view, index, word),
+		.age_ms = state_of(claim) == HELD
+				  ? held_for_ms(cache, claim)
+				  : first_seen_age_ms(&cache->view, index, word, now_ms()),
 		.slot = slot_of(claim) < inquiry->slots ? slot_of(claim) : 0,
 		.relation = relation_of(word, claim),
 		.queue_number = word_names_a_queue(word) ? queue_number_of(word) : 0,
+		.is_lease = state_of(claim) == LEASED,
+		.sequence = state_of(claim) == LEASED
+				    ? lease_note(&cache->view, index, claim) & NOTE_SEQUENCE
+				    : 0,
 	};
 	const bool taken = finding.relation == HOLDS || finding.relation == BORROWS;
 	struct holding *holding = &inquiry->by_slot[finding.slot];
@@ -140,7 +155,8 @@ static void inquiry_add(struct call *call, uint32_t index, uint64_t word, uint64
 		return;
 	holding->counts[finding.relation]++;
 	holding->has_any = true;
-	holding->leased += state_of(claim) == LEASED;
+	holding->has_others |= !finding.is_lease;
+	holding->leased += finding.is_lease;
 	holding->oldest_ms = MAX(holding->oldest_ms, finding.age_ms);
 	if (taken && !inquiry->list_held)
 		return;
@@ -186,7 +202,7 @@ static json_t *holder_describe(const struct slot_record *record, const struct ho
 	json_object_set_new(holder, "oldest_ms", count_to_json(holding->oldest_ms));
 	if (holding->has_any)
 		json_object_set_new(holder, "precision_ms",
-				    count_to_json(settings.reap_interval_ms));
+				    count_to_json(precision_ms(!holding->has_others)));
 	return holder;
 }
 

@@ -13,7 +13,7 @@
 #define MAP_CELLS 512
 
 struct counts {
-	uint64_t active, total, payload, used;
+	uint64_t active, failed, total, payload, used;
 	uint64_t full_slabs, partial_slabs, empty_slabs;
 	struct class_counts {
 		uint32_t active, slabs;
@@ -85,6 +85,7 @@ static json_t *cache_describe(const struct cache *cache, const struct counts *co
 		  MIN(size_class_of(geometry, geometry->classes - 1).objects, geometry->limit) },
 		{ "used_bytes", counts->used },
 		{ "active_objects", counts->active },
+		{ "failed_objects", counts->failed },
 		{ "total_objects", counts->total },
 		{ "peak_objects", counters->peak_objects },
 		{ "slabs", counts->full_slabs + counts->partial_slabs + counts->empty_slabs },
@@ -104,6 +105,7 @@ static json_t *cache_describe(const struct cache *cache, const struct counts *co
 		{ "scans", atomic_load(&cache->view.header->scans) },
 		{ "reclaims", counters->reclaims },
 		{ "expiries", counters->expiries },
+		{ "given_way", atomic_load(&cache->view.header->given_way) },
 		{ "misuses", atomic_load(&cache->view.header->misuse_count) },
 		{ "next_reap_ms", tick_due_in_ms() },
 	};
@@ -121,12 +123,16 @@ static bool survey_count_slab(struct walk *walk, uint32_t slab)
 		       class = slab_class(view, slab);
 	const uint64_t size = size_class_of(&view->geometry, class).size;
 	const uint32_t in_use = slab_count_in_use(walk->cache, slab);
+	const uint32_t failed =
+		cache_has_had_queues(walk->cache) ? slab_count_failed(view, slab).all : 0;
+	const uint32_t active = in_use - MIN(in_use, failed);
 
-	counts->active += in_use;
+	counts->active += active;
+	counts->failed += failed;
 	counts->total += objects;
 	counts->payload += objects * size;
-	counts->used += in_use * size;
-	counts->by_class[class].active += in_use;
+	counts->used += active * size;
+	counts->by_class[class].active += active;
 	counts->by_class[class].slabs++;
 	counts->full_slabs += in_use == objects;
 	counts->empty_slabs += in_use == 0;

@@ -50,13 +50,15 @@ int handle_get_queue(struct call *call);
 json_t *queue_identity(const struct queue *queue);
 /*
  * The queue of call->cache that the "queue" parameter names. If there is none, it answers the call.
+ * With `or_failed`, "NAME/failed" names it too.
  */
-struct queue *call_find_queue(struct call *call);
+struct queue *call_find_queue(struct call *call, bool or_failed);
 
 /* queues.c */
 int handle_create_queue(struct call *call);
 int handle_open_queue(struct call *call);
 int handle_destroy_queue(struct call *call);
+int handle_drop_messages(struct call *call);
 
 /* resize.c */
 int handle_grow(struct call *call);

@@ -1,6 +1,8 @@
 /* Monitor: streams the events of all caches. */
 #include "daemon/cache/events.h"
+#include "daemon/cache/registry.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/text.h"
 
 struct monitor {
 	struct list link;
@@ -24,6 +26,7 @@ static const char *const event_names[EVENT_KINDS] = {
 	[EVENT_REDELIVERED] = "redeliver",
 	[EVENT_ABANDONED] = "abandon",
 	[EVENT_SKIPPED] = "skip",
+	[EVENT_GAVE_WAY] = "give_way",
 	[EVENT_MIGRATED] = "upgrade",
 };
 
@@ -34,13 +37,31 @@ static struct connection *connection_of(const struct monitor *monitor)
 	return monitor->call->request.connection;
 }
 
+/* Which process it was, only those may see who could list the cache's holders. */
+static bool monitor_may_identify(const struct monitor *monitor, const char *name)
+{
+	const struct cache *cache = registry_find(name);
+
+	return cache && may_attach(monitor->call->caller, &cache->options);
+}
+
 static void monitor_send(struct monitor *monitor, const char *name, const struct cache_event *event)
 {
 	json_auto_t *message = json_pack("{s{ss ss* ss* so} sb}", "parameters", "event", name,
 					 "cache", event->cache, "queue", event->queue, "count",
 					 count_to_json(event->count), "continues", true);
-	AUTO_FREE char *text = message ? wire_encode(message) : NULL;
+	json_t *fields = json_object_get(message, "parameters");
+	AUTO_FREE char *text = NULL;
 
+	if (event->failed)
+		json_object_set_new(fields, "sequence", count_to_json(event->failed->sequence));
+	if (event->failed && event->failed->process &&
+	    monitor_may_identify(monitor, event->cache)) {
+		json_object_set_new(fields, "pid", json_integer(event->failed->pid));
+		json_object_set_new(fields, "process",
+				    text_to_json(event->failed->process, PROCESS_NAME_SIZE));
+	}
+	text = message ? wire_encode(message) : NULL;
 	connection_send(connection_of(monitor), text);
 }
 

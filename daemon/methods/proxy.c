@@ -102,11 +102,21 @@ static bool search_slab(struct walk *walk, uint32_t slab)
 	return true;
 }
 
+/* As the library does when the cache cannot grow. */
+static bool room_make(struct call *call)
+{
+	struct cache *cache = call->cache;
+
+	return !cache_is_destroyed(cache) && search_of(call)->attempts++ < ATTEMPTS_MAX &&
+	       (queues_give_way(cache) ||
+		failed_give_way(&cache->view, search_of(call)->class, 1, cache_may_punch(cache)));
+}
+
 static void wake_to_acquire(struct waiter *waiter, const struct failure *failure)
 {
 	struct call *call = call_of_waiter(waiter);
 
-	if (failure)
+	if (failure && !room_make(call))
 		request_fail(&call->request, failure);
 	else
 		call_fail_if(call, acquire_try(call));
@@ -129,6 +139,8 @@ static void search_end(struct walk *walk)
 						cache->name));
 	} else if (peer_check(call) < 0) {
 		call_fail_if(call, -ESRCH);
+	} else if (room_make(call)) {
+		call_fail_if(call, acquire_try(call));
 	} else {
 		cache_update_peak(cache, cache->options.limit);
 		atomic_fetch_add(&cache->view.header->failed_acquires, 1);

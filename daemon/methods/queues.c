@@ -71,7 +71,7 @@ int handle_open_queue(struct call *call)
 
 	if (r < 0)
 		return r;
-	queue = call_find_queue(call);
+	queue = call_find_queue(call, true);
 	if (!queue)
 		return 0;
 	description = queue_identity(queue);
@@ -103,6 +103,13 @@ int handle_destroy_queue(struct call *call)
 
 	if (r < 0)
 		return r;
-	queue = call_find_queue(call);
+	queue = call_find_queue(call, false);
 	return queue ? queue_destroy(queue, false, call_waiter(call, wake_from_destruction)) : 0;
+}
+
+int handle_drop_messages(struct call *call)
+{
+	return call_find_attached_cache(call)
+		       ?: call_reply(call,
+				     json_pack("{sb}", "dropped", queues_give_way(call->cache)));
 }

@@ -39,6 +39,7 @@ static const struct method methods[] = {
 	{ "io.slabd.CreateQueue", handle_create_queue, { NAME, ID, PEER, QUEUE }, .options = &queue_option_table },
 	{ "io.slabd.OpenQueue", handle_open_queue, { NAME, ID, PEER, QUEUE } },
 	{ "io.slabd.DestroyQueue", handle_destroy_queue, { NAME, ID, PEER, QUEUE } },
+	{ "io.slabd.DropMessages", handle_drop_messages, { NAME, ID, PEER } },
 	{ "io.slabd.GetQueue", handle_get_queue, { NAME, ID, QUEUE } },
 	{ "io.slabd.ListQueues", handle_list_queues, { OPTIONAL("name", STRING), ID } },
 };

@@ -17,14 +17,13 @@ static const char *queue_word_check(const struct cache *cache, uint64_t word)
 {
 	const struct queue *queue = queue_by_number(cache, queue_number_of(word));
 
-	/* A destroyed queue's words stay until the end of the next sweep. */
+	/* A destroyed queue's words stay until the end of the next sweep, or of their lease. */
 	if (!queue)
 		return cache->ledger.queues[queue_number_of(word)].state == QUEUE_UNUSED
 			       ? "in no known state, or in a queue that does not exist"
 			       : NULL;
 	if ((state_of(word) == PUBLISHED) != queue->view.options.broadcast ||
-	    (state_of(word) != PUBLISHED &&
-	     deliveries_of(word) + word_is_queued(word) > queue->view.options.max_deliveries))
+	    (state_of(word) == LEASED && !deliveries_of(word)))
 		return "in a state that its queue does not allow";
 	if ((slot_of(word) || state_of(word) == LEASED) &&
 	    cache->ledger.slots[slot_of(word)].state == SLOT_UNUSED)

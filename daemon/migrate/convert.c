@@ -7,6 +7,7 @@
 #include "daemon/memory/cost.h"
 #include "daemon/queue/queue.h"
 #include "daemon/store/memfd.h"
+#include "proto/shm/queue/work.h"
 
 /* One slab of the old cache. */
 struct slab_copy {
@@ -36,8 +37,7 @@ static int slabs_visit(const struct old_cache *old,
 		       void *context)
 {
 	const struct geometry *geometry = &old->geometry;
-	AUTO_FREE struct slab_copy *slab =
-		malloc(sizeof(*slab) + (sizeof(uint64_t) << geometry->slab_shift));
+	struct slab_copy *slab = malloc(sizeof(*slab) + (sizeof(uint64_t) << geometry->slab_shift));
 	int r = slab ? 0 : fail_memory();
 
 	for (uint32_t number = 0; number < old->slab_end && r == 0; number++) {
@@ -56,6 +56,7 @@ static int slabs_visit(const struct old_cache *old,
 		if (is_needed)
 			r = visit(old, slab, context);
 	}
+	free(slab);
 	return r;
 }
 
@@ -79,6 +80,7 @@ int convert_measure(const struct old_cache *old, uint64_t *ret_bytes)
 struct building {
 	struct converted *files;
 	struct view view;
+	struct queue_view *queues; /* by number; mapped while there is a header */
 };
 
 /* Copies the objects from `first` up to `end`, counted within the slab, and their bookkeeping. */
@@ -151,26 +153,68 @@ static int slab_convert(const struct old_cache *old, const struct slab_copy *sla
 static int queue_convert(const struct old_cache *old, const struct old_queue *queue,
 			 const struct building *building, struct converted_queue *ret)
 {
-	struct queue_view view;
+	struct queue_view *view = &building->queues[queue->number];
 	void *base;
 	int r;
 
-	queue_view_init(&view, &building->view, &queue->options, queue->number, NULL);
-	r = ret->memory_fd = memfd_make("slabd-queue", queue->name, view.size);
+	queue_view_init(view, &building->view, &queue->options, queue->number, NULL);
+	r = ret->memory_fd = memfd_make("slabd-queue", queue->name, view->size);
 	if (r >= 0)
 		r = ret->event_fd = queue_event_fd_make();
 	if (r < 0)
 		return r;
-	base = memfd_allocate(ret->memory_fd, 0, view.size) < 0
+	base = memfd_allocate(ret->memory_fd, 0, view->size) < 0
 		       ? NULL
-		       : memfd_map(ret->memory_fd, view.size);
+		       : memfd_map(ret->memory_fd, view->size);
 	if (!base)
 		return fail_host("cannot allocate the pages of queue \"%s\"", queue->name);
-	queue_view_init(&view, &building->view, &queue->options, queue->number, base);
-	r = old_read_queue(old, queue, &view);
-	munmap(base, view.size);
-	queue_record_write(&building->files->ledger, &view, queue->name, queue->id, ret->pair)
+	queue_view_init(view, &building->view, &queue->options, queue->number, base);
+	r = old_read_queue(old, queue, view);
+	queue_record_write(&building->files->ledger, view, queue->name, queue->id, ret->pair)
 		->declared = queue->declared;
+	return r;
+}
+
+/*
+ * What a cell names has been adopted. So a queued word that still has a slot is a send or a repeat
+ * that the old daemon would have finished. Nobody can have sent anything since, so it is finished
+ * here.
+ */
+static void message_convert(const struct queue_view *queue, uint32_t index, uint64_t word)
+{
+	const struct view *view = queue->cache;
+	const bool is_unfinished = word_is_queued(word) && slot_of(word);
+
+	if (state_of(word) != PUBLISHED && !word_peek(&view->notes[index]))
+		message_note(queue, index, is_unfinished ? queue_end(queue) : 0);
+	if (is_unfinished && queue_fill_spare(queue, handle_make(word, index), 1))
+		message_adopt(view, index, word);
+	else if (is_unfinished && state_of(word) == QUEUED)
+		message_take(view, index, word, slot_of(word), MAX(deliveries_of(word), 1));
+}
+
+static int queues_convert(const struct old_cache *old, struct building *building)
+{
+	const struct view *view = &building->view;
+	struct queue_view *queues = calloc(QUEUE_NUMBERS, sizeof(*queues));
+	int r = queues ? 0 : fail_memory();
+
+	building->queues = queues;
+	for (uint32_t i = 0; i < old->queue_count && r == 0; i++)
+		r = queue_convert(old, &old->queues[i], building, &building->files->queues[i]);
+	for (uint32_t slab = 0; slab < view_slab_end(view) && r == 0; slab++) {
+		for (uint32_t index = slab_start(&view->geometry, slab);
+		     index < slab_stop(view, slab); index++) {
+			const uint64_t word = word_peek(&view->words[index]);
+
+			if (word_names_a_queue(word) && queues[queue_number_of(word)].header)
+				message_convert(&queues[queue_number_of(word)], index, word);
+		}
+	}
+	for (uint32_t number = 0; queues && number < QUEUE_NUMBERS; number++)
+		if (queues[number].header)
+			munmap(queues[number].header, queues[number].size);
+	free(queues);
 	return r;
 }
 
@@ -214,9 +258,7 @@ int convert(const struct old_cache *old, struct converted *ret)
 					      old->geometry.at[ARRAY_PROTOTYPE]);
 	if (r == 0)
 		r = slabs_visit(old, slab_convert, &building);
-	for (uint32_t i = 0; i < old->queue_count && r == 0; i++)
-		r = queue_convert(old, &old->queues[i], &building, &ret->queues[i]);
-	return r;
+	return r == 0 && old->queue_count ? queues_convert(old, &building) : r;
 }
 
 void converted_close(struct converted *converted, uint32_t queue_count)

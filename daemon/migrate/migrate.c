@@ -67,6 +67,7 @@ struct migration *migration_find(const char *name, uint64_t id)
 		struct migration *migration = migration_of(link);
 
 		if ((!id || id == migration_id(migration)) &&
+		    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): it is an array */
 		    (strcmp(migration->name, name) == 0 ||
 		     (id && strcmp(migration->old.name, name) == 0)))
 			return migration;

@@ -9,6 +9,7 @@
 #include "daemon/core/host.h"
 #include "daemon/core/log.h"
 #include "daemon/store/memfd.h"
+#include "proto/shm/queue/work.h"
 
 /* 0.2.0 gave this version to a ledger of format 1 once it had begun to copy it. */
 #define FORMAT_1_BEING_COPIED 0x10001
@@ -373,20 +374,40 @@ static uint32_t old_lap_shift(const struct old_cache *old, const struct queue_op
 	return 64 - __builtin_clzll(options->depth + MAX(leases, 16) - 1);
 }
 
+/* An old cache has no notes, so a message's sequence is the position of the cell that names it. */
+static void cell_note(const struct queue_view *queue, uint64_t handle, uint64_t position)
+{
+	const uint32_t index = handle_index(handle);
+	const uint64_t word = handle_is_present(queue->cache, handle)
+				      ? word_peek(&queue->cache->words[index])
+				      : 0;
+	const bool is_leased = state_of(word) == LEASED;
+
+	if (!word_names_a_queue(word) || queue_number_of(word) != queue->number ||
+	    generation_of(word) != generation_of(handle) + is_leased)
+		return;
+	if (!queue->options.broadcast)
+		message_note(queue, index, position);
+	if (!is_leased)
+		message_adopt(queue->cache, index, word);
+}
+
 int old_read_queue(const struct old_cache *old, const struct old_queue *queue,
 		   const struct queue_view *ret)
 {
 	const uint32_t lap_shift = old_lap_shift(old, &queue->options);
 	const uint64_t count = UINT64_C(1) << lap_shift, size = count * sizeof(uint64_t);
 	const uint64_t lap_bit = UINT64_C(1) << 31;
-	AUTO_FREE uint64_t *cells = malloc(size);
+	uint64_t *cells = malloc(size);
 	struct queue_header_2 header;
 
 	if (!cells)
 		return fail_memory();
 	if (memfd_read(queue->fd, 0, &header, sizeof(header)) < 0 ||
-	    memfd_read(queue->fd, memfd_size(queue->fd) - size, cells, size) < 0)
+	    memfd_read(queue->fd, memfd_size(queue->fd) - size, cells, size) < 0) {
+		free(cells);
 		return -EIO;
+	}
 	ret->header->redeliveries = header.redeliveries;
 	ret->header->abandoned = header.abandoned;
 	ret->header->dropped = header.dropped;
@@ -400,6 +421,11 @@ int old_read_queue(const struct old_cache *old, const struct old_queue *queue,
 
 		if (!!(cell & lap_bit) != is_even_lap || !queue_fill_spare(ret, cell & ~lap_bit, 1))
 			break;
+		cell_note(ret, cell & ~lap_bit, position);
 	}
+	for (uint64_t end = queue_end(ret), position = end - MIN(end, count);
+	     position < header.head; position++)
+		cell_note(ret, cells[position % count] & ~lap_bit, position);
+	free(cells);
 	return 0;
 }

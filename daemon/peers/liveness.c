@@ -18,6 +18,7 @@ static const unsigned recheck_delays_ms[] = { 1, 2, 4, 8, 8, 16, 16, 64, 256, 10
 #define SLOTS_WITHOUT_TOKEN 32
 /* Half of the fewest inotify watches that a host allows, so that caches can still have theirs. */
 #define TOKENS_MAX 4096
+#define REPORTS_A_READ 64
 
 struct watch {
 	int descriptor;
@@ -94,7 +95,7 @@ static void liveness_recheck(evutil_socket_t fd, short what, void *context)
 {
 	struct liveness *liveness = context;
 
-	sweep_after_report(liveness->watch.cache);
+	sweep_after_report(liveness->watch.cache, NULL);
 	if (liveness->rechecks < ARRAY_SIZE(recheck_delays_ms) &&
 	    peers_alive(liveness->watch.cache))
 		timer_arm(liveness->recheck_timer, recheck_delays_ms[liveness->rechecks++]);
@@ -123,11 +124,12 @@ static void reports_were_lost(void)
 	}
 }
 
-static void inotify_read(evutil_socket_t fd, short what, void *context)
+/* Returns whether there may be more. */
+static bool reports_read(void)
 {
 	/* Watches on files give events without names, so all are of one size. */
-	_Alignas(struct inotify_event) char bytes[64 * sizeof(struct inotify_event)];
-	const ssize_t size = read(fd, bytes, sizeof(bytes));
+	_Alignas(struct inotify_event) char bytes[REPORTS_A_READ * sizeof(struct inotify_event)];
+	const ssize_t size = read(inotify_fd, bytes, sizeof(bytes));
 
 	for (ssize_t at = 0; at < size; at += sizeof(struct inotify_event)) {
 		const struct inotify_event *event = (struct inotify_event *)(bytes + at);
@@ -139,6 +141,20 @@ static void inotify_read(evutil_socket_t fd, short what, void *context)
 		else if (found)
 			watch_report(*found);
 	}
+	return size == sizeof(bytes);
+}
+
+static void inotify_read(evutil_socket_t fd, short what, void *context)
+{
+	reports_read();
+}
+
+void liveness_catch_up(struct cache *cache, struct waiter *waiter)
+{
+	/* The bound is for a client that keeps making reports. */
+	for (int reads = 0; reads < TOKENS_MAX / REPORTS_A_READ && reports_read(); reads++)
+		;
+	sweep_after_report(cache, waiter);
 }
 
 int liveness_init(void)

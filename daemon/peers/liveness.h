@@ -9,6 +9,7 @@
 #pragma once
 
 #include "daemon/cache/cache.h"
+#include "daemon/core/loop.h"
 
 int liveness_init(void);
 int liveness_start(struct cache *cache);
@@ -16,5 +17,7 @@ int liveness_start(struct cache *cache);
 void liveness_stop(struct cache *cache);
 /* Somebody may have died. Asks for a sweep now, and a few more times in the next second. */
 void liveness_check(struct cache *cache);
+/* Wakes the waiter when all who are dead by now have been swept. It is quick in a crowd too. */
+void liveness_catch_up(struct cache *cache, struct waiter *waiter);
 /* Returns a descriptor for the client to map and close, or -1 if it gets no token. */
 int liveness_make_token(struct cache *cache, uint32_t slot);

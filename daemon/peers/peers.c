@@ -1,10 +1,13 @@
 #include "daemon/peers/peers.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/cache/events.h"
 #include "daemon/core/host.h"
+#include "daemon/core/log.h"
 #include "daemon/core/random.h"
 #include "daemon/store/memfd.h"
 #include "proto/util/array.h"
@@ -68,6 +71,7 @@ static uint64_t slot_occupy(struct cache *cache, uint32_t slot, const struct ucr
 
 	bitset_remove(cache->tokens, slot);
 	record->peer = peer;
+	record->closed = false;
 	record->uid = credentials->uid;
 	record->pid = credentials->pid;
 	process_name_read(record->process, credentials->pid);
@@ -121,11 +125,34 @@ bool slot_probe(struct cache *cache, uint32_t slot)
 	if (fcntl(cache->segment.fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK)
 		return true;
 
+	cache->ledger.slots[slot].closed |= atomic_load(&cache->view.peers[slot]) == PEER_CLOSED;
 	/* Before the sweep reads any word; pairs with the sender's second look at its taker. */
 	atomic_store(&cache->view.peers[slot], 0);
 	cache->ledger.slots[slot].state = SLOT_DEAD;
 	cache_uncharge_slot(cache, slot);
 	return false;
+}
+
+void peers_unpin_the_dead(struct cache *cache)
+{
+	for (uint32_t first = 0; first < SLOTS; first += 64) {
+		uint64_t alive = 0;
+
+		for (uint32_t slot = first; slot < MIN(first + 64, cache->ledger.header->slot_end);
+		     slot++)
+			alive |= cache->ledger.slots[slot].state == SLOT_ALIVE ? bit_of(slot) : 0;
+		atomic_fetch_and(&cache->view.header->pinning_slots[first / 64], alive);
+	}
+}
+
+void peers_report_reclaimed(struct cache *cache, uint64_t objects)
+{
+	if (!objects)
+		return;
+	cache->ledger.counters->reclaims += objects;
+	event_emit(EVENT_RECLAIMED, cache->name, objects);
+	log_limited(LOG_INFO, "cache \"%s\": reclaimed %" PRIu64 " from dead clients", cache->name,
+		    objects);
 }
 
 uint32_t peers_alive(const struct cache *cache)

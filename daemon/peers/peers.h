@@ -21,6 +21,10 @@ const struct slot_record *peer_find(const struct cache *cache, uint64_t peer);
 /* Asks the kernel about a slot that was alive, and marks it if it is no longer. */
 bool slot_probe(struct cache *cache, uint32_t slot);
 uint32_t peers_alive(const struct cache *cache);
+/* Leaves only the living among those that keep the cache from being reaped. */
+void peers_unpin_the_dead(struct cache *cache);
+/* Counts and logs what has been taken back from the dead. */
+void peers_report_reclaimed(struct cache *cache, uint64_t objects);
 
 /* Charges for the attachments that the ledger says are alive. */
 int peers_restore(struct cache *cache);

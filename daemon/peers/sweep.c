@@ -1,6 +1,7 @@
 #include "daemon/peers/sweep.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "daemon/cache/events.h"
 #include "daemon/cache/registry.h"
@@ -8,13 +9,11 @@
 #include "daemon/core/log.h"
 #include "daemon/core/settings.h"
 #include "daemon/memory/reap.h"
-#include "daemon/peers/first_seen.h"
 #include "daemon/peers/peers.h"
+#include "daemon/peers/wipe.h"
 #include "daemon/queue/sweep.h"
+#include "proto/shm/cache/first_seen.h"
 #include "proto/shm/cache/sweep.h"
-
-/* How often to look whether a full queue has room for what a sweep could not put back. */
-#define RETRY_INTERVAL_MS 10
 
 /* What has been asked of one pass. */
 struct pass {
@@ -36,7 +35,7 @@ struct sweeper {
 	struct tally tally;
 	struct queue_sweep queues;
 	bool sweeps_queues;
-	struct event *retry_timer;
+	BITSET(slots_to_wipe, SLOTS);
 };
 
 static void pass_begin(struct sweeper *sweeper);
@@ -51,14 +50,27 @@ static bool word_names_the_dead(const struct cache *cache, uint64_t word)
 	       (state_of(word) == OFFERED && tag_of(word) != tag_of(record->peer));
 }
 
+/* `word` may also be an offer, a publication or a ticket, whose object nobody was writing. */
+static bool leave_for_wipe(struct sweeper *sweeper, uint64_t word, uint32_t index)
+{
+	if (state_of(word) != HELD || word != word_peek(&sweeper->cache->view.words[index]) ||
+	    !object_needs_wipe(sweeper->cache, index, slot_of(word)))
+		return false;
+	bitset_add(sweeper->slots_to_wipe, slot_of(word));
+	return true;
+}
+
 static enum cause sweep_judge(uint64_t word, uint32_t index, void *context)
 {
-	const struct sweeper *sweeper = context;
+	struct sweeper *sweeper = context;
 	const struct cache *cache = sweeper->cache;
 	uint64_t age_ms;
 
+	/* The sweep of the queues has dealt with those that it may. */
+	if (state_of(word) == LEASED)
+		return CAUSE_NONE;
 	if (word_names_the_dead(cache, word))
-		return CAUSE_PEER_GONE;
+		return leave_for_wipe(sweeper, word, index) ? CAUSE_NONE : CAUSE_PEER_GONE;
 	if (!sweeper->current.is_tick || state_of(word) == HELD)
 		return CAUSE_NONE;
 	/* A publication never expires, but ListHolders shows its age. */
@@ -72,24 +84,18 @@ static bool sweep_slab(struct walk *walk, uint32_t slab)
 {
 	struct sweeper *sweeper = container_of(walk, struct sweeper, walk);
 
-	slab_sweep(&walk->cache->view, slab, sweep_judge, sweeper, &sweeper->tally);
 	if (sweeper->sweeps_queues)
-		queue_sweep_slab(&sweeper->queues, slab, sweeper->current.is_tick);
+		queue_sweep_slab(&sweeper->queues, slab);
+	slab_sweep(&walk->cache->view, slab, sweep_judge, sweeper, &sweeper->tally);
 	return true;
 }
 
 static void tally_report(struct cache *cache, const struct tally *tally)
 {
-	const uint64_t orphaned = tally->by_cause[CAUSE_PEER_GONE];
 	const uint64_t expired = tally->by_cause[CAUSE_EXPIRED];
 
-	cache->ledger.counters->reclaims += orphaned;
+	peers_report_reclaimed(cache, tally->by_cause[CAUSE_PEER_GONE]);
 	cache->ledger.counters->expiries += expired;
-	if (orphaned) {
-		event_emit(EVENT_RECLAIMED, cache->name, orphaned);
-		log_limited(LOG_INFO, "cache \"%s\": reclaimed %" PRIu64 " from dead clients",
-			    cache->name, orphaned);
-	}
 	if (expired) {
 		event_emit(EVENT_EXPIRED, cache->name, expired);
 		log_limited(LOG_WARNING, "cache \"%s\": %" PRIu64 " offers expired untaken",
@@ -124,13 +130,19 @@ static void sweep_end(struct sweeper *sweeper)
 {
 	struct cache *cache = sweeper->cache;
 	const struct ledger *ledger = &cache->ledger;
+	bool any_wipes = false;
 
-	for (uint32_t slot = 1; slot < ledger->header->slot_end; slot++)
-		if (ledger->slots[slot].state == SLOT_SWEEPING &&
-		    !queue_sweep_left_unfinished(&sweeper->queues, slot))
-			ledger->slots[slot].state = SLOT_UNUSED;
-	if (sweeper->queues.unfinished && sweeper->retry_timer)
-		timer_arm(sweeper->retry_timer, RETRY_INTERVAL_MS);
+	for (uint32_t slot = 1; slot < ledger->header->slot_end; slot++) {
+		const bool wipes = bitset_has(sweeper->slots_to_wipe, slot);
+
+		if (ledger->slots[slot].state != SLOT_SWEEPING)
+			continue;
+		ledger->slots[slot].state = wipes ? SLOT_WIPING : SLOT_UNUSED;
+		any_wipes |= wipes;
+	}
+	if (any_wipes)
+		work_request(cache, WORK_WIPE, NULL);
+	cache_report_given_way(cache);
 	tally_report(cache, &sweeper->tally);
 	event_emit(EVENT_DETACHED, cache->name, 0);
 	if (sweeper->current.is_tick) {
@@ -171,16 +183,6 @@ static void sweep_begin(struct sweeper *sweeper)
 		sweep_walk(&sweeper->queues.task);
 }
 
-static void sweep_retry(evutil_socket_t fd, short what, void *context)
-{
-	struct sweeper *sweeper = context;
-
-	if (queue_sweep_can_go_on(&sweeper->queues))
-		sweep_request(sweeper->cache, NULL);
-	else if (sweeper->queues.unfinished)
-		timer_arm(sweeper->retry_timer, RETRY_INTERVAL_MS);
-}
-
 static bool probe_step(struct task *task)
 {
 	struct sweeper *sweeper = container_of(task, struct sweeper, probe);
@@ -212,6 +214,7 @@ static void probe_end(struct task *task)
 			must_sweep = true;
 		}
 	}
+	peers_unpin_the_dead(sweeper->cache);
 	if (must_sweep)
 		sweep_begin(sweeper);
 	else
@@ -230,13 +233,16 @@ static void pass_begin(struct sweeper *sweeper)
 	sweeper->next.wanted = sweeper->next.is_tick = sweeper->next.every_word = false;
 	sweeper->next_slot = 1;
 	sweeper->tally = (struct tally){ 0 };
+	memset(sweeper->slots_to_wipe, 0, sizeof(sweeper->slots_to_wipe));
 	task_start(&sweeper->probe, TASK_URGENT);
 }
 
-void sweep_after_report(struct cache *cache)
+void sweep_after_report(struct cache *cache, struct waiter *waiter)
 {
 	struct sweeper *sweeper = cache->sweeper;
 
+	if (waiter)
+		list_append(&sweeper->next.waiters, &waiter->link);
 	sweeper->next.wanted = true;
 	if (!sweeper->current.wanted)
 		pass_begin(sweeper);
@@ -244,10 +250,8 @@ void sweep_after_report(struct cache *cache)
 
 void sweep_request(struct cache *cache, struct waiter *waiter)
 {
-	if (waiter)
-		list_append(&cache->sweeper->next.waiters, &waiter->link);
 	cache->sweeper->next.every_slot = true;
-	sweep_after_report(cache);
+	sweep_after_report(cache, waiter);
 }
 
 void sweep_every_word(struct cache *cache, struct waiter *waiter)
@@ -273,18 +277,7 @@ int sweep_init(struct cache *cache)
 	list_init(&sweeper->current.waiters);
 	list_init(&sweeper->next.waiters);
 	cache->sweeper = sweeper;
-	sweeper->retry_timer = evtimer_new(loop, sweep_retry, sweeper);
-	return sweeper->retry_timer ? 0 : fail_memory();
-}
-
-void sweep_stop(struct cache *cache)
-{
-	struct sweeper *sweeper = cache->sweeper;
-
-	if (!sweeper || !sweeper->retry_timer)
-		return;
-	event_free(sweeper->retry_timer);
-	sweeper->retry_timer = NULL;
+	return 0;
 }
 
 static struct event *timer;

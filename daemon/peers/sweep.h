@@ -13,12 +13,10 @@
 #include "proto/util/base.h"
 
 int sweep_init(struct cache *cache);
-/* For a cache that is going away. A pass that is under way still ends. */
-void sweep_stop(struct cache *cache);
 /* Wakes the waiter, if any, when all who are dead by now have been swept. */
 void sweep_request(struct cache *cache, struct waiter *waiter);
 /* The same, but it takes those whose tokens are in place to be alive. */
-void sweep_after_report(struct cache *cache);
+void sweep_after_report(struct cache *cache, struct waiter *waiter);
 /* The same as sweep_request(), but it reads the words even if nobody has died. */
 void sweep_every_word(struct cache *cache, struct waiter *waiter);
 /* Sweeps, advances the cache's tick, and then has the cache reaped. */

@@ -54,7 +54,8 @@ static int destruction_check(const struct destruction *destruction, const struct
 			EBUSY,
 			"queue \"%s\" of cache \"%s\" is open; a forked child keeps it open too",
 			queue->name, queue->cache->name);
-	if (destruction->leased)
+	if (destruction->leased &&
+	    (queue->view.options.max_deliveries > 1 || destruction->only_if_empty))
 		return fail(
 			EBUSY,
 			"%" PRIu64

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "daemon/cache/events.h"
@@ -88,9 +87,9 @@ static void queue_free(struct queue *queue)
 
 int queue_event_fd_make(void)
 {
-	AUTO_CLOSE int fd = eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC);
+	AUTO_CLOSE int fd = bell_event_fd_make();
 
-	if (fd < 0 || eventfd_write(fd, EVENT_FD_COUNT) < 0)
+	if (fd < 0)
 		return fail_host("cannot make a queue's eventfd");
 	return descriptor_leaves_room(fd) ?: take_fd(&fd);
 }
@@ -112,6 +111,8 @@ static int queue_map(struct queue *queue, int event_fd)
 		return fail_host("cannot map queue \"%s\"", queue->name);
 	queue_view_init(&queue->view, &queue->cache->view, &options, queue->view.number, base);
 	queue->view.event = kept_fd_make(take_fd(&event));
+	/* A client could change the mark, and the daemon never closes a descriptor by mistake. */
+	queue->view.event.is_safe = true;
 	return 0;
 }
 
@@ -143,13 +144,17 @@ static void discard_end(struct job *job, const struct failure *failure)
 {
 	struct queue *queue = container_of(job, struct queue, job);
 	const struct failure creation_failure = queue->creation_failure;
-	struct list waiters;
+	struct list *discarded = &queue->cache->discarded_queues, waiters;
 
 	/* Files that are still stored keep their pair, until the next daemon removes them. */
 	if (failure)
 		log_limited(LOG_WARNING, "queue \"%s\": %s", queue->name, failure->sentence);
 	else if (keeper)
 		keeper->release(queue->pair);
+	list_remove(&queue->discarded_link);
+	if (!list_is_empty(discarded))
+		job_start(&container_of(discarded->next, struct queue, discarded_link)->job,
+			  discard_files, discard_end);
 	list_init(&waiters);
 	list_move_all(&waiters, &queue->awaiting_ready);
 	queue_free(queue);
@@ -164,7 +169,11 @@ void queue_discard(struct queue *queue)
 	atomic_store(&header->destroyed, true);
 	bell_ring(&header->data, &queue->view.event);
 	bell_ring(&header->room, &queue->view.event);
-	job_start(&queue->job, discard_files, discard_end);
+	bell_ring(&header->failure, &queue->view.event);
+	/* One at a time, or thousands of queues would each take a thread and a descriptor. */
+	if (list_is_empty(&queue->cache->discarded_queues))
+		job_start(&queue->job, discard_files, discard_end);
+	list_append(&queue->cache->discarded_queues, &queue->discarded_link);
 }
 
 /* One that is still being created will notice for itself. */
@@ -173,6 +182,25 @@ void queues_discard_all(struct cache *cache)
 	for (uint32_t number = 1; number < cache->queues_size; number++)
 		if (queue_by_number(cache, number))
 			queue_discard(cache->queues[number]);
+}
+
+/* The mark is cleared first, since a sender sets it again after each message that may give way. */
+bool queues_give_way(struct cache *cache)
+{
+	_Atomic uint32_t *has_droppable = &cache->view.header->has_droppable;
+	bool dropped = false;
+
+	if (!atomic_exchange(has_droppable, false))
+		return false;
+	for (uint32_t number = 1; number < cache->queues_size && !dropped; number++) {
+		const struct queue *queue = queue_by_number(cache, number);
+
+		dropped =
+			queue && queue->view.options.broadcast && broadcast_give_way(&queue->view);
+	}
+	if (dropped)
+		atomic_store(has_droppable, true);
+	return dropped;
 }
 
 void queues_forget_all(struct cache *cache)

@@ -27,7 +27,13 @@ struct queue {
 	uint64_t opens; /* so far, by which a destruction notices one that came meanwhile */
 	/* The counters in shared memory, as the last events left them. */
 	uint64_t reported_redeliveries, reported_abandoned, reported_dropped;
+	uint64_t abandoned_before_sweep;
+	/* The name of the last process that died while it was a sender, and where the queue ended
+	 * then. */
+	char dead_sender[PROCESS_NAME_SIZE];
+	uint64_t end_at_senders_death;
 
+	struct list discarded_link;
 	struct job job;
 	struct failure creation_failure;
 };
@@ -67,6 +73,9 @@ void queue_discard(struct queue *queue);
 void queues_discard_all(struct cache *cache);
 /* For a cache that could not be restored: leaves the queues' files as they are. */
 void queues_forget_all(struct cache *cache);
+
+/* Frees some of what a broadcast keeps only for subscribers that drop. Returns whether it has. */
+bool queues_give_way(struct cache *cache);
 
 /* What a queue counts against the memory budgets. */
 uint64_t queue_cost(const struct geometry *geometry, const struct queue_options *options);

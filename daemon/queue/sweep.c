@@ -1,10 +1,10 @@
 #include "daemon/queue/sweep.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "daemon/cache/events.h"
 #include "daemon/core/log.h"
-#include "daemon/peers/first_seen.h"
 #include "daemon/queue/queue.h"
 #include "proto/shm/cache/ticket.h"
 #include "proto/shm/queue/broadcast.h"
@@ -12,8 +12,6 @@
 
 #define CELLS_A_STEP 1024
 #define TRIMS_A_STEP 16
-/* Enough to get past a bulk send that has not moved `tail`, and to lose some races after that. */
-#define FILL_TRIES (4 * QUEUE_BULK_MAX)
 
 static bool slot_is_being_swept(const struct cache *cache, uint32_t slot)
 {
@@ -86,11 +84,17 @@ static bool adopt_step(struct task *task)
 void queue_sweep_adopt(struct queue_sweep *sweep, struct cache *cache, void (*then)(struct task *))
 {
 	struct queue_record *records = cache->ledger.queues;
-	bool anybody_died = false;
+	bool anybody_died = false, clears_a_queue = false;
 
-	for (uint32_t number = 1; number < cache->ledger.header->queue_end; number++)
+	for (uint32_t number = 1; number < cache->ledger.header->queue_end; number++) {
+		struct queue *queue = queue_by_number(cache, number);
+
 		if (records[number].state == QUEUE_DESTROYED)
 			records[number].state = QUEUE_SWEEPING;
+		clears_a_queue |= records[number].state == QUEUE_SWEEPING;
+		if (queue)
+			queue->abandoned_before_sweep = atomic_load(&queue->view.header->abandoned);
+	}
 	for (uint32_t slot = 1; slot < cache->ledger.header->slot_end; slot++)
 		anybody_died |= slot_is_being_swept(cache, slot);
 
@@ -98,12 +102,13 @@ void queue_sweep_adopt(struct queue_sweep *sweep, struct cache *cache, void (*th
 		.task = { .step = adopt_step, .finish = then },
 		.cache = cache,
 		.number = anybody_died ? 1 : QUEUE_NUMBERS,
+		.clears_a_queue = clears_a_queue,
 	};
 	task_start(&sweep->task, TASK_URGENT);
 }
 
 /*
- * Nobody has a destroyed queue open, and no lease of it was left, so nobody else moves these words.
+ * Nobody has a destroyed queue open, so nobody can receive these.
  */
 static void word_clear(const struct view *view, uint32_t index, uint64_t word)
 {
@@ -113,59 +118,98 @@ static void word_clear(const struct view *view, uint32_t index, uint64_t word)
 		object_free(view, index, word, CAUSE_REVOKED);
 }
 
-static void send_finish(struct queue_sweep *sweep, const struct queue_view *view, uint32_t index,
-			uint64_t word)
+static void lease_sweep(struct queue_sweep *sweep, uint32_t index, uint64_t lease)
 {
-	if (!bitset_has(sweep->full_queues, view->number) &&
-	    queue_fill_spare(view, handle_make(word, index), FILL_TRIES)) {
-		message_adopt(view->cache, index, word);
+	const struct cache *cache = sweep->cache;
+	const struct queue *queue = queue_by_number(cache, queue_number_of(lease));
+	const struct slot_record *holder = &cache->ledger.slots[slot_of(lease)];
+
+	if (!queue || (holder->closed && lease_ends_at_close(&cache->view, index, lease)))
+		lease_acknowledge(&cache->view, index, lease, 0);
+	else
+		lease_set_aside(&queue->view, index, lease,
+				holder->closed ? LEASE_CLOSED : LEASE_DIED, holder->peer);
+}
+
+static void failure_report(struct queue *queue, uint32_t index, uint64_t word)
+{
+	const struct cache *cache = queue->cache;
+	const uint64_t note = word_peek(&cache->view.notes[index]);
+	const uint64_t peer =
+		atomic_exchange(&cache->view.saved_leases[index].unreported_holder, 0);
+	const struct slot_record *holder = &cache->ledger.slots[slot_of(peer)];
+	const struct failed_message failed = { note & NOTE_SEQUENCE, holder->pid,
+					       holder->peer == peer ? holder->process : NULL };
+
+	if (!peer)
 		return;
-	}
-	bitset_add(sweep->full_queues, view->number);
-	bitset_add(sweep->unfinished_slots, slot_of(word));
-	sweep->unfinished = true;
+	queue->reported_abandoned =
+		MIN(queue->reported_abandoned + 1, atomic_load(&queue->view.header->abandoned));
+	event_emit_whole(
+		&(struct cache_event){ EVENT_ABANDONED, cache->name, queue->name, 1, &failed });
+	log_limited(LOG_WARNING,
+		    "cache \"%s\", queue \"%s\": message %" PRIu64
+		    " failed at delivery %u, when process %d (%s) %s; it is in \"%s" FAILED_SUFFIX
+		    "\"",
+		    cache->name, queue->name, failed.sequence, deliveries_of(word),
+		    failed.process ? failed.pid : 0, failed.process ?: "unknown",
+		    note & NOTE_DIED ? "died" : "gave it back", queue->name);
+}
+
+/* Returns the word as it is afterwards. */
+static uint64_t dead_word_sweep(struct queue_sweep *sweep, uint32_t index, uint64_t word)
+{
+	const struct view *view = &sweep->cache->view;
+
+	/* The cells of a queue that is gone have not been adopted, so its words may have been sent.
+	 */
+	if (word_is_queued(word) && queue_by_number(sweep->cache, queue_number_of(word)))
+		word = message_recall(view, index, word);
+	if (state_of(word) == LEASED)
+		lease_sweep(sweep, index, word);
+	return atomic_load(&view->words[index]);
 }
 
 static void word_sweep(struct queue_sweep *sweep, uint32_t index, uint64_t word)
 {
-	const struct cache *cache = sweep->cache;
-	const struct queue *queue = queue_by_number(cache, queue_number_of(word));
+	const struct view *view = &sweep->cache->view;
+	struct queue *queue = queue_by_number(sweep->cache, queue_number_of(word));
+	const enum aside_kind kind = aside_kind_of(view, index, word);
 
-	if (!queue) {
-		word_clear(&cache->view, index, word);
-		return;
-	}
-	if (!slot_is_being_swept(cache, slot_of(word)))
-		return;
 	if (state_of(word) == LEASED) {
-		word = lease_give_back(&queue->view, index, word);
-		if (!word)
-			return;
-		atomic_fetch_add(&queue->view.header->redeliveries, 1);
+		bitset_add(sweep->still_leased, queue_number_of(word));
+	} else if (!queue) {
+		word_clear(view, index, word);
+	} else if (kind != NOT_ASIDE) {
+		bitset_add(sweep->has_aside[kind], queue_number_of(word));
+		if (kind == ASIDE_FAILED)
+			failure_report(queue, index, word);
+	} else if (sweep->clears_a_queue && slot_of(word)) {
+		/* A send that finds no room makes the word a lease again. */
+		bitset_add(sweep->still_leased, queue_number_of(lease_behind(view, index, word)));
 	}
-	send_finish(sweep, &queue->view, index, word);
 }
 
-void queue_sweep_slab(struct queue_sweep *sweep, uint32_t slab, bool is_tick)
+void queue_sweep_slab(struct queue_sweep *sweep, uint32_t slab)
 {
 	const struct view *view = &sweep->cache->view;
 	const uint32_t end = slab_stop(view, slab);
 
 	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		const uint64_t word = atomic_load(&view->words[index]);
+		uint64_t word = atomic_load(&view->words[index]);
 
 		if (likely(!word_names_a_queue(word)))
 			continue;
-		/* A lease has no tick in its word, so ListHolders takes its age from here. */
-		if (is_tick && state_of(word) == LEASED)
-			first_seen_record(view, index);
-		word_sweep(sweep, index, word);
+		if (slot_is_being_swept(sweep->cache, slot_of(word)))
+			word = dead_word_sweep(sweep, index, word);
+		if (word_names_a_queue(word))
+			word_sweep(sweep, index, word);
 	}
 }
 
 /* This comes after the words, so that a dead subscriber's tickets are free before its subscription
  * is. */
-static void queue_forget_the_dead(const struct queue *queue)
+static void queue_forget_the_dead(struct queue *queue)
 {
 	const struct queue_view *view = &queue->view;
 	const struct ledger *ledger = &queue->cache->ledger;
@@ -177,18 +221,27 @@ static void queue_forget_the_dead(const struct queue *queue)
 		if (subscription && (state == SLOT_SWEEPING || state == SLOT_UNUSED))
 			word_swap(&view->subscriptions[number], subscription, 0);
 	}
-	for (uint32_t slot = 1; slot < ledger->header->slot_end; slot++)
-		if (slot_is_being_swept(queue->cache, slot))
-			view->roles[slot].senders = view->roles[slot].receivers = 0;
+	for (uint32_t slot = 1; slot < ledger->header->slot_end; slot++) {
+		struct queue_roles *roles = &view->roles[slot];
+
+		if (!slot_is_being_swept(queue->cache, slot))
+			continue;
+		if (roles->senders && !ledger->slots[slot].closed) {
+			memcpy(queue->dead_sender, ledger->slots[slot].process,
+			       sizeof(queue->dead_sender));
+			queue->end_at_senders_death = queue_end(view);
+		}
+		roles->senders = roles->receivers = roles->pollers = 0;
+	}
 }
 
 /* Returns by how much the counter has risen since the last time. */
-static uint64_t counter_report(const struct queue *queue, enum event_kind kind,
-			       const atomic_word *counter, uint64_t *reported)
+static uint64_t counter_report(const struct queue *queue, enum event_kind kind, uint64_t now,
+			       uint64_t *reported)
 {
-	const uint64_t now = atomic_load(counter), risen = now - MIN(now, *reported);
+	const uint64_t risen = now - MIN(now, *reported);
 
-	*reported = now;
+	*reported += risen;
 	if (risen)
 		event_emit_for_queue(kind, queue->cache->name, queue->name, risen);
 	return risen;
@@ -197,19 +250,19 @@ static uint64_t counter_report(const struct queue *queue, enum event_kind kind,
 static void queue_report(struct queue *queue)
 {
 	const struct queue_header *header = queue->view.header;
-	uint64_t abandoned;
+	uint64_t unseen;
 
-	counter_report(queue, EVENT_REDELIVERED, &header->redeliveries,
+	counter_report(queue, EVENT_REDELIVERED, atomic_load(&header->redeliveries),
 		       &queue->reported_redeliveries);
-	counter_report(queue, EVENT_SKIPPED, &header->dropped, &queue->reported_dropped);
-	abandoned = counter_report(queue, EVENT_ABANDONED, &header->abandoned,
-				   &queue->reported_abandoned);
-	if (abandoned)
+	counter_report(queue, EVENT_SKIPPED, atomic_load(&header->dropped),
+		       &queue->reported_dropped);
+	unseen = counter_report(queue, EVENT_ABANDONED, queue->abandoned_before_sweep,
+				&queue->reported_abandoned);
+	if (unseen)
 		log_limited(LOG_WARNING,
-			    "cache \"%s\", queue \"%s\": gave up on %" PRIu64 " after %" PRIu64
-			    " deliveries each",
-			    queue->cache->name, queue->name, abandoned,
-			    queue->view.options.max_deliveries);
+			    "cache \"%s\", queue \"%s\": %" PRIu64
+			    " more failed, and have since been received or have given way",
+			    queue->cache->name, queue->name, unseen);
 }
 
 /*
@@ -233,6 +286,9 @@ static bool finish_step(struct task *task)
 	    sweep->position <= view->cell_mask)
 		return true;
 
+	for (int kind = 0; kind < ASIDE_KINDS; kind++)
+		if (bitset_has(sweep->has_aside[kind], view->number))
+			aside_announce(view, kind);
 	bell_ring(&view->header->data, &view->event);
 	bell_ring(&view->header->room, &view->event);
 	queue_report(queue);
@@ -246,27 +302,11 @@ void queue_sweep_finish(struct queue_sweep *sweep, void (*then)(struct task *))
 
 	for (uint32_t number = 1; number < sweep->cache->ledger.header->queue_end; number++)
 		if (records[number].state == QUEUE_SWEEPING)
-			records[number].state = QUEUE_UNUSED;
+			records[number].state = bitset_has(sweep->still_leased, number)
+							? QUEUE_DESTROYED
+							: QUEUE_UNUSED;
 	sweep->task = (struct task){ .step = finish_step, .finish = then };
 	sweep->number = 1;
 	sweep->position = 0;
 	task_start(&sweep->task, TASK_URGENT);
-}
-
-bool queue_sweep_left_unfinished(const struct queue_sweep *sweep, uint32_t slot)
-{
-	return bitset_has(sweep->unfinished_slots, slot);
-}
-
-bool queue_sweep_can_go_on(const struct queue_sweep *sweep)
-{
-	for (uint32_t number = 1; number < sweep->cache->queues_size; number++) {
-		const struct queue *queue = queue_by_number(sweep->cache, number);
-
-		if (bitset_has(sweep->full_queues, number) &&
-		    (!queue ||
-		     queue_end(&queue->view) <= queue_head(&queue->view) + queue->view.cell_mask))
-			return true;
-	}
-	return false;
 }

@@ -60,7 +60,8 @@ enum slot_state {
 	SLOT_UNUSED,
 	SLOT_ALIVE,
 	SLOT_DEAD,     /* no sweep has begun since it died */
-	SLOT_SWEEPING, /* unused once the sweep ends */
+	SLOT_SWEEPING, /* unused once the sweep ends, unless it leaves objects to be wiped */
+	SLOT_WIPING,   /* see peers/wipe.h */
 };
 
 /* A slot is the number by which words name an attachment. */
@@ -70,6 +71,7 @@ struct slot_record {
 	uint64_t peer; /* stays when the slot is unused, so that the next peer's ID can differ */
 	int32_t pid;
 	char process[PROCESS_NAME_SIZE];
+	uint32_t closed; /* it ended by closing the cache, and did not die */
 };
 
 enum queue_state {

@@ -10,7 +10,7 @@
 #include "proto/util/array.h"
 
 /* For the socket for notices, and for what passes through. */
-#define OWN_DESCRIPTORS 4
+#define OWN_DESCRIPTORS 6
 
 /* By descriptor. An empty name is one that is not kept. */
 static struct name {
@@ -83,15 +83,31 @@ static int kept_renumber(char *list)
 	return count;
 }
 
-int kept_pass_on(void)
+/* Returns a copy that lies beyond where the kept descriptors are about to be moved. */
+static int descriptor_move_clear(int fd)
 {
-	char *list = malloc(names_size * sizeof(names->text) + 1);
-	int r = list ? kept_renumber(list) : fail_memory();
+	int end = SD_LISTEN_FDS_START;
 
-	if (r >= 0 && (setenv("LISTEN_FDNAMES", list, true) < 0 ||
-		       environment_set_number("LISTEN_FDS", r) < 0 ||
-		       environment_set_number("LISTEN_PID", getpid()) < 0 ||
-		       environment_set_number("FDSTORE", MAX(capacity, 0)) < 0))
+	for (uint32_t kept = 0; kept < names_size; kept++)
+		end += names[kept].text[0] != '\0';
+	return fcntl(fd, F_DUPFD, end);
+}
+
+int kept_pass_on(int notices_fd)
+{
+	const int copy = descriptor_move_clear(notices_fd);
+	char *list = malloc(names_size * sizeof(names->text) + 1);
+	int r = copy < 0 ? fail_host("cannot pass a descriptor on")
+		: list	 ? kept_renumber(list)
+			 : fail_memory();
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", copy);
+	if (r >= 0 &&
+	    (setenv("NOTIFY_SOCKET", path, true) < 0 || setenv("LISTEN_FDNAMES", list, true) < 0 ||
+	     environment_set_number("LISTEN_FDS", r) < 0 ||
+	     environment_set_number("LISTEN_PID", getpid()) < 0 ||
+	     environment_set_number("FDSTORE", MAX(capacity, 0)) < 0))
 		r = fail_memory();
 	free(list);
 	return MIN(r, 0);

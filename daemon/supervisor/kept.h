@@ -13,4 +13,4 @@ void kept_remove(const char *name);
  * In a forked child that is about to become the daemon: moves the descriptors to 3 and up, and
  * describes them in the environment, as sd_listen_fds(3) expects.
  */
-int kept_pass_on(void);
+int kept_pass_on(int notices_fd);

@@ -1,5 +1,6 @@
 #include "daemon/supervisor/notices.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,8 +12,9 @@
 #include "daemon/supervisor/kept.h"
 #include "proto/varlink/wire.h"
 
-static struct sockaddr_un address;
 static int notices_fd = -1;
+/* Leads to the socket, which has no name that anybody could remove or connect to. */
+static int path_fd = -1;
 
 struct notice {
 	char text[PIPE_BUF];
@@ -22,17 +24,16 @@ struct notice {
 
 int notices_open(const char *daemon_socket_path)
 {
-	/* sd_notify() takes only an absolute path, and the daemon has our working directory. */
-	const char *prefix = *daemon_socket_path == '/' ? "" : "/proc/self/cwd/";
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	char path[2 * SOCKET_PATH_SIZE];
+	struct sockaddr_un address;
 	struct stat status;
 	mode_t mask;
 	int r;
 
 	if (fd < 0)
 		return fail_host("cannot make the supervisor's socket");
-	snprintf(path, sizeof(path), "%s%s" NOTICES_SUFFIX, prefix, daemon_socket_path);
+	snprintf(path, sizeof(path), "%s" NOTICES_SUFFIX, daemon_socket_path);
 	r = socket_address(&address, path);
 	if (r < 0)
 		return r;
@@ -47,20 +48,16 @@ int notices_open(const char *daemon_socket_path)
 	umask(mask);
 	if (r < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){ true }, sizeof(int)) < 0)
 		return fail_host("cannot listen on %s", path);
+	path_fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (path_fd < 0 || unlink(path) < 0)
+		return fail_host("cannot take the name away from %s", path);
 	notices_fd = take_fd(&fd);
 	return notices_fd;
 }
 
-const char *notices_path(void)
+int notices_path_fd(void)
 {
-	return address.sun_path;
-}
-
-void notices_close(void)
-{
-	if (notices_fd >= 0)
-		unlink(address.sun_path);
-	close_fd(&notices_fd);
+	return path_fd;
 }
 
 /* Returns whether there was one. */

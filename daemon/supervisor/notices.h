@@ -5,7 +5,7 @@
 
 #include "proto/util/base.h"
 
-/* The socket for notices is beside the daemon's own, with this after its name. */
+/* The socket for notices is made beside the daemon's own, with this after its name. */
 #define NOTICES_SUFFIX ".notify"
 
 struct notices {
@@ -15,7 +15,7 @@ struct notices {
 
 /* Returns the socket, or a negative errno. */
 int notices_open(const char *daemon_socket_path);
-const char *notices_path(void);
-void notices_close(void);
+/* The daemon reaches the socket through /proc/self/fd and a copy of this. */
+int notices_path_fd(void);
 /* Reads all that has come from this process, and keeps or drops descriptors as it asks. */
 struct notices notices_read(pid_t daemon);

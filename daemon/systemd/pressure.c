@@ -22,6 +22,7 @@ struct watch {
 	const char *cause;
 	int fd;
 	int epoll_fd; /* for a PSI file, since libevent cannot wait for POLLPRI; else -1 */
+	bool is_of_host;
 	struct event *event;
 	uint64_t genuine_from_us; /* see watch_note_threshold() */
 };
@@ -75,7 +76,8 @@ static void watch_fire(evutil_socket_t fd, short what, void *context)
 	struct watch *watch = context;
 
 	if (!watch_is_broken(watch)) {
-		if (watch->epoll_fd < 0 || watch_stalled_us(watch) >= watch->genuine_from_us)
+		if ((watch->epoll_fd < 0 || watch_stalled_us(watch) >= watch->genuine_from_us) &&
+		    (!watch->is_of_host || memory_measure().is_crowded))
 			shrinker_relieve_pressure(watch->cause);
 		return;
 	}
@@ -139,7 +141,7 @@ static void watch_for_systemd(const char *path)
 /* Before Linux 6.5 this takes a privilege, and then the poll has to do. */
 static void watch_the_host(void)
 {
-	static struct watch watch = { "processes are stalling", -1, -1 };
+	static struct watch watch = { "processes are stalling", -1, -1, true };
 
 	if (watch_open(&watch, "/proc/pressure/memory", PRESSURE_TRIGGER,
 		       sizeof(PRESSURE_TRIGGER)) < 0)
@@ -168,9 +170,9 @@ static void pressure_poll(evutil_socket_t fd, short what, void *context)
 	const struct memory memory = memory_measure();
 	const uint64_t next_ms = policy_host_poll_ms(memory.total, memory.spare, reapable);
 
-	if (stalls_have_risen(memory.stalled_us))
+	if (stalls_have_risen(memory.stalled_us) && memory.is_crowded)
 		shrinker_relieve_pressure("processes are stalling");
-	else if (policy_host_is_short(memory.total, memory.spare))
+	else if (policy_host_lacks(memory.total, memory.spare))
 		shrinker_relieve_pressure("the host or the cgroup has little left");
 	if (next_ms)
 		timer_arm(poll_timer, next_ms);

@@ -1,6 +1,8 @@
 #include "daemon/systemd/store.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
@@ -147,18 +149,29 @@ static int manager_check(int result, const char *what)
 	return result < 0 ? fail_host("cannot have the service manager %s", what) : 0;
 }
 
+/* Each message takes a descriptor, and only a few are kept free, so they go one at a time. */
+static int message_send(const char *verb, const char *name, int fd)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	char message[PIPE_BUF];
+	int r;
+
+	snprintf(message, sizeof(message), "%s\nFDNAME=%s", verb, name);
+	pthread_mutex_lock(&lock);
+	r = sd_pid_notify_with_fds(0, false, message, &fd, fd >= 0);
+	pthread_mutex_unlock(&lock);
+	return r;
+}
+
 static int store_send(struct stored_key key, int fd)
 {
-	char message[64];
-
-	snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s",
-		 stored_name_make(key).text);
-	return manager_check(sd_pid_notify_with_fds(0, false, message, &fd, 1), "keep a file");
+	return manager_check(message_send("FDSTORE=1\nFDPOLL=0", stored_name_make(key).text, fd),
+			     "keep a file");
 }
 
 int store_drop(const char *name)
 {
-	return manager_check(sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", name), "drop a file");
+	return manager_check(message_send("FDSTOREREMOVE=1", name, -1), "drop a file");
 }
 
 /* Returns when the manager has acted on every message so far. */

@@ -22,8 +22,8 @@ slabctl - inspect and manage the caches and queues of a slabd daemon
 	Last come the cache's queues, if any message is queued.
 
 *queues* [_cache_] [*--sort* _column_]
-	One line for each queue: what waits, the rate, senders, receivers, drops and redeliveries. ABANDONED counts the
-	messages that used up their deliveries. Then each subscriber and its lag; DROPS says whether it chose to drop the oldest.
+	One line for each queue: what waits, is leased and has failed, the rate, senders, receivers, drops and redeliveries. ABANDONED counts the
+	messages that have ever failed. Then each subscriber and its lag; DROPS says whether it chose to drop the oldest.
 
 *top*
 	A live view. The arrows select, Enter opens a cache's holders, Tab shows the queues, *n*, *a*, *t*, *m* and *s* sort by name,
@@ -46,8 +46,14 @@ slabctl - inspect and manage the caches and queues of a slabd daemon
 
 *receive* _cache_ _queue_ [*--drop-oldest*] [_option_]...
 	Write messages to standard output, up to an empty one. It creates the queue in the same way, and
-	subscribes if that is a broadcast. With *--max-deliveries*, what a failed receiver had joins the back
-	of the queue, so it comes out of order or after the end; a warning says so.
+	subscribes if that is a broadcast. It exits 0 only if it wrote just what one *send* read. A message that it could not
+	write is left for the next *receive*.
+
+*receive* _cache_ _queue_/failed [*--clear*]
+	Write the queue's failed messages, and say on standard error why each failed; with *--json*, in hex. They stay unless *--clear* is given.
+
+*retry* _cache_ _queue_
+	Send the queue's failed messages again, with fresh deliveries. It waits for room as long as *--timeout*.
 
 *put* _cache_ [_file_]
 	Publish a file or standard input for good, and print its handle.

@@ -56,8 +56,9 @@ It listens for the daemon on a second socket, whose name is the first's with _.n
 
 # SIGNALS
 
-*SIGHUP* reloads the config. *SIGTERM* and *SIGINT* end the daemon. A supervisor passes them on. With a _command_, *SIGHUP* and
-*SIGTERM* are passed on to it, and *SIGINT* is left to the terminal to deliver.
+*SIGHUP* reloads the config. *SIGTERM* and *SIGINT* end the daemon. A supervisor passes them on. With a _command_, those and
+*SIGQUIT*, *SIGUSR1*, *SIGUSR2*, *SIGALRM*, *SIGWINCH*, *SIGPWR* and the real-time signals are passed on to it, unless the terminal has sent them. A
+supervisor keeps *SIGUSR2* for itself.
 
 # MEMORY PRESSURE
 

@@ -28,7 +28,7 @@ Build with *pkg-config --cflags --libs slabd*.
 *slabd\_cache\_peer*() gives the ID by which others address this attachment.
 *slabd\_cache\_id*() returns a number that tells the cache from any other that has had its
 name. *slabd\_cache\_range*() gives the addresses at which objects can lie, and makes
-them all accessible. Reading one allocates its page. A cache that is registered with a device must have SLABD\_CACHE\_NO\_REAP.
+them all accessible. Reading one allocates its page. While the attachment lasts no page is given back, so the range can be registered with a device. Its borrows then lie in that range, and can be written to.
 
 *slabd\_cache\_get\_options*() gives the options as they were at attachment, and
 *slabd\_cache\_get\_stats*() asks the daemon for the counts. Set struct\_size first.

@@ -2,7 +2,7 @@ slabd_queue_create(3)
 
 # NAME
 
-slabd\_queue\_create, slabd\_queue\_open, slabd\_queue\_close, slabd\_queue\_destroy, slabd\_queue\_subscribe, slabd\_queue\_fd, slabd\_queue\_count, slabd\_queue\_get\_options - make and open queues of a cache's objects
+slabd\_queue\_create, slabd\_queue\_open, slabd\_queue\_open\_failed, slabd\_queue\_close, slabd\_queue\_destroy, slabd\_queue\_subscribe, slabd\_queue\_fd, slabd\_queue\_count, slabd\_queue\_get\_options - make and open queues of a cache's objects
 
 # SYNOPSIS
 
@@ -13,6 +13,7 @@ int slabd_queue_create(slabd_cache *cache, const char *name, const
         struct slabd_queue_options *options, slabd_queue **ret);
 int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue
         **ret);
+int slabd_queue_open_failed(slabd_queue *queue, slabd_queue **ret);
 void slabd_queue_close(slabd_queue *queue);
 int slabd_queue_destroy(slabd_cache *cache, const char *name);
 int slabd_queue_subscribe(slabd_queue *queue, uint32_t depth, unsigned
@@ -38,14 +39,14 @@ default. Set _struct\_size_ to the size of the struct.
 
 _flags_
 	With SLABD\_QUEUE\_BROADCAST, every subscriber borrows each message. Otherwise it is a work
-	queue, and one receiver gets each.
+	queue, and one receiver gets each. With SLABD\_QUEUE\_KEEP\_FAILED, its failed messages never give way.
 
 _depth_
 	How many messages may wait, up to 2^20. Default: 256.
 
 _max\_deliveries_
 	For a work queue. Above 1, what a dead receiver had comes again, until it has been
-	delivered this often; it is then freed, counted and logged. Up to 63. Default: 1.
+	delivered this often; it has then failed. Up to 63. Default: 1.
 
 _retain_
 	For a broadcast. A new subscriber starts with this many of the latest messages, or with its
@@ -54,6 +55,11 @@ _retain_
 _spin\_us_
 	How many microseconds a call spins before it sleeps. Use it only with a CPU for each side.
 	A signal during the spin does not end the call.
+
+*slabd\_queue\_open\_failed*() opens the work queue of a queue's failed messages, which is also named
+_name_/failed. A receive from it does not raise _deliveries_, and a message that is not acknowledged stays
+there. Send one to its own queue to try it again. The oldest are freed, counted and logged when their memory
+is needed, and none stands in the way of destroying the cache, unless the queue keeps them.
 
 *slabd\_queue\_close*() ends a subscription. What was sent stays queued, and what was received
 stays the caller's. *slabd\_queue\_destroy*() frees what waits in a queue that nobody has open.
@@ -66,7 +72,7 @@ depth of 0 is the queue's.
 (POLLOUT) may succeed. Wait for either descriptor to be _readable_, and then call with a timeout of 0
 until that gives *EAGAIN*. Do not read or close it. It also becomes readable once a second, so that
 a call can notice a lost cache. A forked child must call *slabd\_queue\_fd*() again before it
-polls or registers the descriptor.
+polls or registers the descriptor. Beyond a queue's first 64 descriptors, each has a thread.
 
 *slabd\_queue\_count*() returns how many messages wait or, in a broadcast, are kept, without asking the
 daemon. *slabd\_queue\_get\_options*() gives the options, with the defaults filled in.

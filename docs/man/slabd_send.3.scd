@@ -2,7 +2,7 @@ slabd_send(3)
 
 # NAME
 
-slabd\_send, slabd\_receive, slabd\_send\_bulk, slabd\_receive\_bulk, slabd\_requeue - pass objects through a queue
+slabd\_send, slabd\_receive, slabd\_send\_bulk, slabd\_receive\_bulk, slabd\_requeue, slabd\_acknowledge - pass objects through a queue
 
 # SYNOPSIS
 
@@ -18,6 +18,7 @@ int slabd_send_bulk(slabd_queue *queue, const struct slabd_object
 int slabd_receive_bulk(slabd_queue *queue, int timeout_ms, struct
         slabd_message *ret, size_t count);
 int slabd_requeue(slabd_queue *queue, slabd_handle handle);
+int slabd_acknowledge(slabd_cache *cache, slabd_handle handle);
 ```
 
 Build with *pkg-config --cflags --libs slabd*.
@@ -32,10 +33,10 @@ delivered once or not at all. After a failure it is still the caller's.
 
 _object_
 	Its size is the sender's length. From a work queue it is the caller's, to release or send
-	on. From a broadcast it is borrowed: do not write to it, and release it.
+	on. From a broadcast it is borrowed, and mapped read-only.
 
 _sequence_
-	Its position in the queue, counted from 0. A repeat has a new one.
+	Its position in the queue, counted from 0. A repeat keeps it.
 
 _deliveries_
 	1 the first time.
@@ -43,17 +44,24 @@ _deliveries_
 _dropped_
 	How many messages this subscriber missed just before this one.
 
+_flags_
+	SLABD\_MESSAGE\_SHARED if it is borrowed. SLABD\_MESSAGE\_DIED or SLABD\_MESSAGE\_REQUEUED says how its last delivery ended.
+
 Both calls wait for room or for a message: not at all with a timeout of 0, and without end
 with -1. Neither makes a system call unless one side has to wait.
 
 The bulk calls wait only for the first message, and return how many they passed. An object's size
 is its length. A bulk send stops at the first object that does not fit or is bad, and fails only
-if that is the first.
+if that is the first. A bulk receive returns a repeat alone.
 
-On a queue with _max\_deliveries_ above 1, a received object is _leased_. Releasing it or handing
-it on acknowledges it. If its receiver dies or closes the cache first, the daemon puts it at the back of
-the queue, with whatever was written into it. *slabd\_requeue*() does the same at once. It may take
-the queue past its depth, and never waits. After an object's last delivery, either frees it instead.
+What comes from a work queue is _leased_. Releasing it or handing it on acknowledges it, and
+*slabd\_acknowledge*() does so and leaves it the caller's. If its receiver dies first, the message
+comes again before any other, with its first length and whatever was written into it.
+*slabd\_requeue*() puts it at the back. That may take the queue past its depth, and never waits. After
+the last delivery, either fails the message; see *slabd\_queue\_open\_failed*(3).
+
+To close the cache acknowledges a lease if the queue allows no repeats. Otherwise the message comes
+again, and fails only at its 63rd delivery.
 
 # ERRORS
 
@@ -63,7 +71,7 @@ A failure is a negative errno, and *slabd\_last\_error*(3) names its cause.
 	The queue is full, or has no message.
 
 *EINTR*
-	A signal came while the call slept.
+	A signal handler ran while the call slept, even one with SA\_RESTART.
 
 *EIDRM*
 	The cache was destroyed, or lost with the daemon. What was queued can still be received.
@@ -79,7 +87,7 @@ A failure is a negative errno, and *slabd\_last\_error*(3) names its cause.
 
 *EINVAL*
 	The length is above the object's size or the timeout below -1. Or the object to requeue did
-	not come from this queue, or the queue has no redelivery.
+	not come from this queue, or the one to acknowledge is not leased.
 
 *ENOBUFS*
 	At least 4,096 requeued objects are already waiting beyond the depth.

@@ -1,6 +1,8 @@
 #include "proto/options/queue.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "proto/options/rows.h"
 #include "proto/util/error.h"
@@ -22,6 +24,9 @@ int queue_options_complete(struct queue_options *options)
 		return fail(
 			EINVAL,
 			"max_deliveries is for a work queue; on a broadcast queue, use retain to serve a subscriber that restarts");
+	if (options->broadcast && options->keep_failed)
+		return fail(EINVAL,
+			    "keep_failed is for a work queue; a broadcast's messages cannot fail");
 	if (options->retain && !options->broadcast)
 		return fail(
 			EINVAL,
@@ -30,4 +35,14 @@ int queue_options_complete(struct queue_options *options)
 		return fail(EINVAL, "retain (%" PRIu64 ") is above depth (%" PRIu64 ")",
 			    options->retain, options->depth);
 	return 0;
+}
+
+bool queue_name_split(const char *name, char ret[NAME_SIZE + 1])
+{
+	const char *slash = name ? strchr(name, '/') : NULL;
+	const bool is_failed = slash && strcmp(slash, FAILED_SUFFIX) == 0;
+
+	snprintf(ret, NAME_SIZE + 1, "%.*s",
+		 is_failed ? (int)MIN(slash - name, NAME_SIZE) : NAME_SIZE, name ?: "");
+	return is_failed;
 }

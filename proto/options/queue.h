@@ -13,3 +13,9 @@ extern const struct option_table queue_option_table;
 
 /* Fills in the defaults, and checks that the options fit together. */
 int queue_options_complete(struct queue_options *options);
+
+#define FAILED_SUFFIX "/failed"
+
+/* Gives the queue's own name, which is still to be checked. Returns whether it had FAILED_SUFFIX.
+ */
+bool queue_name_split(const char *name, char ret[NAME_SIZE + 1]);

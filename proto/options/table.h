@@ -67,10 +67,12 @@
 	NUMBER(depth, "depth", COUNT, 1, 1 << 20, 256, FIXED, \
 	       "messages waiting at most, up to 2^20 (default 256)") \
 	NUMBER(max_deliveries, "max-deliveries", COUNT, 1, 63, 1, FIXED, \
-	       "above 1, what a dead receiver had comes again; up to 63 (default 1)") \
+	       "deliveries before an unfinished message has failed, up to 63 (default 1)") \
 	NUMBER(retain, "retain", COUNT, 0, 1 << 20, 0, FIXED, \
 	       "a new subscriber starts with this many of the latest, up to the depth") \
 	NUMBER(spin_us, "spin-us", COUNT, 0, UINT32_MAX, 0, FIXED, \
 	       "microseconds that a call spins before it sleeps") \
+	SWITCH(keep_failed, "keep-failed", SLABD_QUEUE_KEEP_FAILED, FIXED, \
+	       "failed messages stay even when their memory is needed") \
 	/* New queue options go above this line. */
 /* clang-format on */

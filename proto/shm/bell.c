@@ -1,6 +1,17 @@
 #include "proto/shm/bell.h"
 
+#include <sys/eventfd.h>
+
 #include "proto/util/futex.h"
+
+int bell_event_fd_make(void)
+{
+	AUTO_CLOSE int fd = eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC);
+
+	return fd < 0 || eventfd_write(fd, EVENT_FD_COUNT) < 0 || kept_fd_mark(fd) < 0
+		       ? -1
+		       : take_fd(&fd);
+}
 
 void bell_ring_armed(struct bell *bell, const struct kept_fd *event)
 {

@@ -25,6 +25,9 @@ struct bell {
  */
 #define EVENT_FD_COUNT (UINT64_C(1) << 63)
 
+/* Returns such an eventfd, or -1 and errno. */
+int bell_event_fd_make(void);
+
 static inline bool bell_is_armed(const struct bell *bell)
 {
 	return (atomic_load(&bell->sleepers) | atomic_load(&bell->pollers)) & 1;

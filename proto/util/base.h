@@ -76,6 +76,15 @@ static inline int64_t now_ms(void)
 	return now_us() / 1000;
 }
 
+/* A few milliseconds behind at most, and several times as quick to read. */
+static inline int64_t now_coarse_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * 1000 + (uint32_t)now.tv_nsec / 1000000;
+}
+
 static inline void prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__

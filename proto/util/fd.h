@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "proto/util/base.h"
@@ -12,6 +14,8 @@ struct kept_fd {
 	int fd;
 	dev_t device;
 	ino_t inode;
+	int mark;
+	bool is_safe; /* it needs no check */
 };
 
 static inline struct kept_fd kept_fd_make(int fd)
@@ -19,14 +23,29 @@ static inline struct kept_fd kept_fd_make(int fd)
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
-	return (struct kept_fd){ .fd = fd, .device = status.st_dev, .inode = status.st_ino };
+	return (struct kept_fd){ fd, status.st_dev, status.st_ino, fcntl(fd, F_GETSIG) };
+}
+
+/*
+ * Every eventfd, epoll and timerfd has the same inode. So ours are marked with a signal for
+ * asynchronous input, which those files never send and no program has a reason to set.
+ */
+static inline int kept_fd_mark(int fd)
+{
+	static _Atomic unsigned marks;
+
+	return fcntl(fd, F_SETSIG, 1 + marks++ % (NSIG - 1));
 }
 
 static inline bool kept_fd_is_ours(const struct kept_fd *kept)
 {
-	const struct kept_fd now = kept_fd_make(kept->fd);
+	struct kept_fd now;
 
-	return now.inode && now.device == kept->device && now.inode == kept->inode;
+	if (kept->is_safe)
+		return true;
+	now = kept_fd_make(kept->fd);
+	return now.inode && now.device == kept->device && now.inode == kept->inode &&
+	       now.mark == kept->mark;
 }
 
 static inline void kept_fd_close(struct kept_fd *kept)

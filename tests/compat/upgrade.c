@@ -105,12 +105,16 @@ static void check_queues(slabd_cache *cache, bool has_late_message)
 {
 	slabd_queue *jobs = queue_open(cache, "jobs"), *news = subscriber(cache, "news", 0, 0);
 
+	struct slabd_message repeat;
+
 	assert_int_equal(queue_count("jobs", "redeliveries"), 1);
+	repeat = expect_message(cache, jobs, 'a', 10);
+	assert_int_equal(repeat.deliveries, 2);
+	assert_int_equal(repeat.sequence, SCENE_FIRST_SEQUENCE);
 	assert_int_equal(expect_message(cache, jobs, 'b', 11).sequence, SCENE_FIRST_SEQUENCE + 1);
 	assert_int_equal(expect_message(cache, jobs, 'c', 12).sequence, SCENE_FIRST_SEQUENCE + 2);
 	if (has_late_message)
 		expect_message(cache, jobs, 'k', 13);
-	assert_int_equal(expect_message(cache, jobs, 'a', 10).deliveries, 2);
 	assert_empty(jobs);
 	assert_int_equal(expect_message(cache, news, 'y', 21).sequence, 1);
 	expect_message(cache, news, 'z', 22);

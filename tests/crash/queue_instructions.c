@@ -12,6 +12,7 @@
 #define DEPTH 2
 #define MORE_THAN_A_LAP 34
 #define FILLER 0
+#define LENGTH_SENT_ON 9
 /*
  * From here on, a call that fails is only formatting its error, which takes thousands of
  * instructions.
@@ -21,6 +22,7 @@
 static slabd_cache *cache;
 /* "leasing" has redelivery. The tester subscribes to "all" through `listener`. */
 static slabd_queue *leasing, *plain, *all, *listener;
+static slabd_queue *failed; /* of "plain" */
 static struct slabd_object objects[2];
 static struct slabd_message messages[2];
 
@@ -150,12 +152,18 @@ static void take_a_lease_and_fill_plain(void)
 
 static void send_on(void)
 {
-	const int r = slabd_send(plain, objects->handle, objects->size, 0);
+	const int r = slabd_send(plain, objects->handle, LENGTH_SENT_ON, 0);
 
 	REQUIRE(r == 0 || r == -EAGAIN);
 }
 
-static void acknowledge(void)
+static void acknowledge_and_send(void)
+{
+	REQUIRE(slabd_acknowledge(cache, objects->handle) == 0);
+	send_on();
+}
+
+static void release(void)
 {
 	REQUIRE(slabd_release(cache, objects->handle) == 0);
 	client_did->acknowledged[1] = true;
@@ -164,6 +172,41 @@ static void acknowledge(void)
 static void requeue(void)
 {
 	REQUIRE(slabd_requeue(leasing, objects->handle) == 0);
+}
+
+static void take_a_last_delivery(void)
+{
+	fill_plain();
+	receive_plain();
+	objects[0] = messages->object;
+}
+
+static void requeue_plain(void)
+{
+	REQUIRE(slabd_requeue(plain, objects->handle) == 0);
+}
+
+static void fail_one(void)
+{
+	take_a_last_delivery();
+	requeue_plain();
+}
+
+static void receive_failed(void)
+{
+	receive_from(failed, 1);
+}
+
+static void take_a_failed_one(void)
+{
+	fail_one();
+	receive_failed();
+	objects[0] = messages->object;
+}
+
+static void send_to_leasing(void)
+{
+	REQUIRE(slabd_send(leasing, objects->handle, objects->size, 0) == 0);
 }
 
 static void subscribe(void)
@@ -206,11 +249,15 @@ static const struct operation {
 	{ "bulk send", hold_two, send_two_plain },
 	{ "send a lease on", take_a_lease, send_on },
 	{ "send a lease to a full queue", take_a_lease_and_fill_plain, send_on, .fails = true },
-	{ "receive", fill_plain, receive_plain, .may_lose_1 = true },
+	{ "receive", fill_plain, receive_plain },
 	{ "receive a lease", fill_leasing, receive_lease },
 	{ "bulk receive", fill_leasing, receive_two_leases },
 	{ "wait for a message", hold_two, wait_in_vain, .fails = true },
-	{ "release a lease", take_a_lease, acknowledge, .may_lose_1 = true },
+	{ "release a lease", take_a_lease, release, .may_lose_1 = true },
+	{ "acknowledge and send", take_a_lease, acknowledge_and_send, .may_lose_1 = true },
+	{ "fail a message", take_a_last_delivery, requeue_plain },
+	{ "receive a failed message", fail_one, receive_failed },
+	{ "retry a failed message", take_a_failed_one, send_to_leasing },
 	{ "requeue", take_a_lease, requeue },
 	{ "broadcast", hold_two, send_all },
 	{ "bulk broadcast", hold_two, send_two_all },
@@ -232,6 +279,7 @@ static void client(void *unused)
 	for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
 		REQUIRE(slabd_send_bulk(queues[i], NULL, 0, 0) == 0 &&
 			slabd_receive_bulk(queues[i], 0, NULL, 0) == 0);
+	REQUIRE(slabd_receive_bulk(failed, 0, NULL, 0) == 0);
 	operation->prepare();
 	tell(parent, 0);
 	stepper_perform(operation->perform);
@@ -246,10 +294,13 @@ static int drain(slabd_queue *queue)
 
 	for (; slabd_receive(queue, 0, &message) == 0; received++) {
 		const uint64_t number = number_in(&message.object);
+		const bool was_sent_on =
+			queue == plain && number == 1 && message.object.size == LENGTH_SENT_ON;
 
-		assert_true(number <= 2 && message.object.size == sizeof(number) &&
+		assert_true(number <= 2 && (message.object.size == sizeof(number) || was_sent_on) &&
 			    !message.dropped);
-		if (number == 1 && message.deliveries == 1 && queue != plain)
+		if (number == 1 && message.deliveries == 1 && queue != plain && queue != failed &&
+		    operation->perform != send_to_leasing)
 			assert_false(arrived.first_delivery[2]);
 		arrived.times[number]++;
 		arrived.first_delivery[number] |= message.deliveries == 1;
@@ -285,10 +336,7 @@ static void check_arrivals(void)
 {
 	for (int number = 1; number <= 2; number++) {
 		const bool may_be_lost = operation->may_lose_1 && number == 1;
-		const bool ended =
-			may_be_lost &&
-			(client_did->acknowledged[1] || operation->perform == receive_plain) &&
-			client_did->received[1];
+		const bool ended = may_be_lost && client_did->acknowledged[1];
 
 		if (ended)
 			assert_int_equal(arrived.times[number], 0);
@@ -327,6 +375,7 @@ static long trial(const struct plan *plan)
 	assert_sound("c");
 	drain(leasing);
 	drain(plain);
+	drain(failed);
 	drain(listener);
 	check_arrivals();
 	/* One is retained. */
@@ -346,6 +395,7 @@ static void try_every_operation(bool stop)
 	leasing = QUEUE(cache, "leasing", .depth = DEPTH, .max_deliveries = 3);
 	plain = QUEUE(cache, "plain", .depth = DEPTH);
 	all = QUEUE(cache, "all", BROADCAST, .depth = DEPTH, .retain = 1);
+	failed = failed_of(plain);
 	listener = subscriber(cache, "all", 0, 0);
 	OK(send_number(cache, all, FILLER, 0));
 	drain(listener);

@@ -3,8 +3,10 @@
  * processes and the daemon are killed and stopped. Every numbered message is accounted for.
  *
  *	producers -> "first" -> stages -> "second" -> sinks
- *	publishers -> "all" -> subscribers that hold, subscribers that drop, and one auditor that
- * lives
+ *	publishers -> "all" -> subscribers that hold, subscribers that drop, and a lasting auditor
+ *
+ * The sinks' queue allows no repeats, and they refuse some messages, so that many fail. Those are
+ * read and given back all the time, and fill the cache until they give way.
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -16,6 +18,8 @@
 #define DEFAULT_KILLS 400
 #define THREADS 2
 #define BATCH 4
+#define OBJECT_SIZE (8 * KIB)
+#define LIMIT 400
 /* A stream is what one thread sends, so its order is promised. */
 #define STREAM_LENGTH 2048
 #define STREAMS_A_KILL 256
@@ -29,7 +33,7 @@ enum hop {
 struct fate {
 	_Atomic uint64_t deliveries_seen[HOPS]; /* a bit for each value of `deliveries` */
 	_Atomic uint64_t first_sequence;	/* plus one */
-	_Atomic bool finished;
+	_Atomic bool finished, is_kept;
 };
 
 static struct board {
@@ -50,7 +54,7 @@ struct payload {
 };
 
 static slabd_cache *cache;
-static slabd_queue *queues[HOPS], *all;
+static slabd_queue *queues[HOPS], *all, *failed;
 
 /* Counted on the board, since this process may be killed before anyone sees how it ended. */
 #define INSIST(condition)                                              \
@@ -113,7 +117,10 @@ static struct fate *record_delivery(enum hop hop, const struct slabd_message *me
 
 	/* Each delivery has a higher count than any before it, so no repeat is unmarked. */
 	INSIST(atomic_fetch_or(&fate->deliveries_seen[hop], bit) < bit);
-	if (hop == FIRST && message->deliveries == 1)
+	INSIST(hop != FIRST || !fate->first_sequence ||
+	       fate->first_sequence == message->sequence + 1);
+	INSIST(message->object.size == (hop == FIRST ? OBJECT_SIZE : sizeof(*payload)));
+	if (hop == FIRST)
 		fate->first_sequence = message->sequence + 1;
 	board->repeats += message->deliveries > 1;
 	return fate;
@@ -207,6 +214,16 @@ static void sink(void *unused)
 	run_threads(relay, queues[SECOND]);
 }
 
+static void browser(void *unused)
+{
+	for (struct slabd_message message;; usleep(100)) {
+		INSIST(slabd_receive(failed, -1, &message) == 0);
+		INSIST(message.deliveries == 1 && message.flags &&
+		       ((struct payload *)message.object.data)->edited);
+		INSIST(slabd_requeue(failed, message.object.handle) == 0);
+	}
+}
+
 static void holder(void *unused)
 {
 	subscribe_and_follow(0, false);
@@ -222,10 +239,10 @@ static void auditor(void *unused)
 	subscribe_and_follow(0, true);
 }
 
-/* The senders come first. */
+/* The senders come first, and the browser last. */
 #define SENDERS 4
-static void (*const parts[])(void *) = { producer, producer, publisher, publisher, stage,
-					 stage,	   sink,     sink,	holder,	   dropper };
+static void (*const parts[])(void *) = { producer, producer, publisher, publisher, stage,  stage,
+					 sink,	   sink,     holder,	dropper,   browser };
 
 static void kill_with_children(struct child child)
 {
@@ -234,9 +251,25 @@ static void kill_with_children(struct child child)
 	child_kill(child);
 }
 
-static uint64_t check_streams(void)
+static void note_the_failed(void)
 {
-	uint64_t messages = 0;
+	struct slabd_message message;
+
+	while (slabd_receive(failed, 0, &message) == 0) {
+		const struct payload *payload = message.object.data;
+
+		assert_false(atomic_exchange(
+			&board->streams[payload->stream].fates[payload->number].is_kept, true));
+		OK(slabd_release(cache, message.object.handle));
+	}
+}
+
+/* A message that has given way may also have been finished, or counted by a process that then died.
+ */
+static uint64_t check_streams(uint64_t kills)
+{
+	const uint64_t given_way = count_of("c", "given_way");
+	uint64_t messages = 0, missing = 0;
 
 	for (const struct stream *stream = board->streams;
 	     stream < board->streams + MIN(board->stream_count, board->streams_max); stream++) {
@@ -252,13 +285,17 @@ static uint64_t check_streams(void)
 		     number++) {
 			const struct fate *fate = &stream->fates[number];
 
-			/* One whose send did not return may be missing, but not half-way. */
-			assert_true(fate->finished ||
-				    (number >= stream->returned && !fate->deliveries_seen[FIRST]));
+			/* One whose send did not return need not have arrived. */
+			if (!fate->finished && !fate->is_kept &&
+			    (number < stream->returned || fate->deliveries_seen[FIRST])) {
+				assert_true(fate->deliveries_seen[FIRST]);
+				missing++;
+			}
 			assert_true(!fate->first_sequence || fate->first_sequence > last_sequence);
 			last_sequence = fate->first_sequence ?: last_sequence;
 		}
 	}
+	assert_in_range(given_way, missing, missing + 2 * kills * THREADS * BATCH);
 	return messages;
 }
 
@@ -274,9 +311,10 @@ static void a_storm_of_kills_loses_no_message(void **state)
 		     PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	board->streams_max = streams_max;
 	configure("[daemon]\nreap-interval = 5ms");
-	cache = CREATE("c", .object_size = 8 * KIB, .limit = 400, .max_readers = 6);
+	cache = CREATE("c", .object_size = OBJECT_SIZE, .limit = LIMIT, .max_readers = 6);
 	queues[FIRST] = QUEUE(cache, "first", .depth = 14, .max_deliveries = 63);
-	queues[SECOND] = QUEUE(cache, "second", .depth = 5, .max_deliveries = 63);
+	queues[SECOND] = QUEUE(cache, "second", .depth = 5);
+	failed = failed_of(queues[SECOND]);
 	all = QUEUE(cache, "all", BROADCAST, .depth = 12, .retain = 3);
 	hear(spawn(auditor, NULL));
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
@@ -302,17 +340,20 @@ static void a_storm_of_kills_loses_no_message(void **state)
 
 	for (size_t i = 0; i < SENDERS; i++)
 		kill_with_children(children[i]);
+	child_kill(children[ARRAY_SIZE(parts) - 1]);
 	EVENTUALLY(board->violations ||
-		   (count_of("c", "attachments") == 2 + ARRAY_SIZE(parts) - SENDERS &&
+		   (count_of("c", "attachments") == 1 + ARRAY_SIZE(parts) - SENDERS &&
 		    queue_count("all", "waiting") == 0 && count_of("c", "active_objects") == 3));
 	assert_int_equal(board->violations, 0);
-	assert_int_equal(queue_count("first", "abandoned") + queue_count("second", "abandoned"), 0);
-	assert_true(board->repeats && board->drops);
-	print_message("%ld kills; %ld messages, %ld repeats, %ld drops\n", kills,
-		      (long)check_streams(), (long)board->repeats, (long)board->drops);
+	assert_int_equal(queue_count("first", "abandoned"), 0);
 	children_kill_all();
 	assert_sound("c");
-	assert_gives_out(cache, 400 - 3);
+	note_the_failed();
+	assert_true(board->repeats && board->drops);
+	print_message("%ld kills; %ld messages, %ld repeats, %ld drops, %ld given way\n", kills,
+		      (long)check_streams(kills), (long)board->repeats, (long)board->drops,
+		      (long)count_of("c", "given_way"));
+	assert_gives_out(cache, LIMIT - 3);
 }
 
 int main(void)

@@ -71,13 +71,22 @@ void free(void *memory)
 		return fails(error) ? -1 : real(a, b, c, d, e, f);                          \
 	}
 
+/* F_GETSIG only reads a field of an open file, which cannot fail. */
+#define GET_SIGNAL 11
+
+int fcntl(long fd, long command, long argument)
+{
+	int (*real)(long, long, long) = dlsym(RTLD_NEXT, "fcntl");
+
+	return (int)command != GET_SIGNAL && fails(ENOLCK) ? -1 : real(fd, command, argument);
+}
+
 WRAP(int, accept4, ENFILE)
 WRAP(int, connect, ENOBUFS)
 WRAP(int, epoll_create1, EMFILE)
 WRAP(int, eventfd, EMFILE)
 WRAP(int, fallocate, ENOSPC)
 WRAP(int, fchmod, EIO)
-WRAP(int, fcntl, ENOLCK)
 WRAP(int, ftruncate, EIO)
 WRAP(int, getsockopt, ENOBUFS)
 WRAP(int, inotify_add_watch, ENOSPC)

@@ -201,16 +201,12 @@ dead:	atomic { FORGET; i = 0 };
 	for (i : 0 .. MESSAGES - 1) {
 		STEP(seen = words[i]; position = 0; swapped = false);
 		if
-		:: STATE(seen) == HELD && BEING_SWEPT(TAG(seen)) -> STEP(words[i] = WORD(0, FREE, 0))
-		:: STATE(seen) == SHARED || STATE(seen) == PUBLISHED ->
+		:: (STATE(seen) == HELD || STATE(seen) == PUBLISHED) && BEING_SWEPT(TAG(seen)) -> STEP(words[i] = WORD(0, FREE, 0))
+		:: STATE(seen) == SHARED || (STATE(seen) == PUBLISHED && !BEING_SWEPT(TAG(seen))) ->
 			for (t : 0 .. SUBSCRIBERS - 1) {
 				STEP(TICKET(i) = (STATE(TICKET(i)) == HELD && BEING_SWEPT(TAG(TICKET(i))) -> WORD(0, FREE, 0) : TICKET(i)))
 			};
 			try_to_free(i)
-		:: else
-		fi;
-		if
-		:: STATE(seen) == PUBLISHED && BEING_SWEPT(TAG(seen)) -> finish_send()
 		:: else
 		fi;
 		FORGET

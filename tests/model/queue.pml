@@ -1,6 +1,7 @@
 /*
- * A work queue of depth 1, with redelivery. Process 1 sends FIRST messages and process 2 SECOND;
- * process 3 receives, and so does 4 if there are two RECEIVERS. Waking is left to bells.pml.
+ * A work queue of depth 1. Process 1 sends FIRST messages and process 2 SECOND;
+ * process 3 receives, and so does 4 if there are two RECEIVERS. Waking is left to bells.pml, and
+ * a dead receiver's message to leases.pml.
  */
 #define MESSAGES (FIRST + SECOND)
 #define WAITING QUEUED
@@ -12,7 +13,6 @@
 #define RECEIVER_REREADS_HEAD 7
 #define WORD_BEFORE_HEAD 8
 #define RECEIVER_REREADS_WORD 9
-#define SWEEP_RETURNS_LEASES 10
 
 #include "ring.pml"
 
@@ -93,12 +93,8 @@ dead:	atomic { seen = 0; position = 0; cell = 0; i = 0; swapped = false };
 	for (i : 0 .. MESSAGES - 1) {
 		STEP(seen = (BEING_SWEPT(TAG(words[i])) -> words[i] : 0); position = 0; swapped = false);
 		if
-		:: STATE(seen) == HELD || (STATE(seen) == LEASED && !RULE(SWEEP_RETURNS_LEASES)) -> STEP(words[i] = WORD(0, FREE, 0))
-		:: STATE(seen) == LEASED && RULE(SWEEP_RETURNS_LEASES) -> STEP(seen = ADVANCED(seen, QUEUED, TAG(seen)); words[i] = seen)
-		:: else
-		fi;
-		if
-		:: STATE(seen) == QUEUED -> finish_send()
+		:: STATE(seen) == HELD || (STATE(seen) == QUEUED && RULE(SWEEP_TAKES_SENDS_BACK)) -> STEP(words[i] = WORD(0, FREE, 0))
+		:: STATE(seen) == LEASED -> STEP(words[i] = WORD(0, FREE, 0); acknowledged[i] = true)
 		:: else
 		fi
 	};

@@ -11,7 +11,7 @@
 #define SENDER_REREADS_TAIL 1
 #define SENDER_HELPS_TAIL 2
 #define SWEEP_ADOPTS_FIRST 3
-#define SWEEP_FINISHES_SENDS 4
+#define SWEEP_TAKES_SENDS_BACK 4
 #define SWEEP_ONLY_THE_MARKED 5
 #define ADOPTION_TRIES_AGAIN 20
 
@@ -56,16 +56,13 @@ bool restarted;
 	}
 #endif
 
-/* The daemon may use every cell. A client stops at the LIMIT that its model defines. */
-#define FILL_LIMIT (me -> LIMIT : head + CELLS)
-
 /* queue_try_fill() in a loop, and then the move of `tail`. Sets `swapped` if there was room. */
 inline fill(message, generation)
 {
 	STEP(position = tail; swapped = false);
 	do
-	:: STEP(!swapped && position >= FILL_LIMIT); break
-	:: STEP(!swapped && position < FILL_LIMIT -> cell = cells[position % CELLS]);
+	:: STEP(!swapped && position >= LIMIT); break
+	:: STEP(!swapped && position < LIMIT -> cell = cells[position % CELLS]);
 		if
 		:: STEP(RULE(SENDER_REREADS_TAIL) && tail > position -> position = tail)
 		:: STEP(!RULE(SENDER_REREADS_TAIL) || tail <= position);
@@ -82,7 +79,7 @@ inline fill(message, generation)
 	od
 }
 
-/* word_adopt(). Its loop ends in one successful swap, or in none if the message has moved on. */
+/* message_adopt(). Its loop ends in one successful swap, or in none if the message has moved on. */
 inline adopt(message)
 {
 	STEP(swapped = words[message] == seen ||
@@ -90,7 +87,7 @@ inline adopt(message)
 	     words[message] = (swapped -> MOVED(words[message], WAITING, 0) : words[message]))
 }
 
-/* Step 1 of queue_sweep.h, after marking the dead. */
+/* Step 1 of daemon/queue/sweep.h, after marking the dead. */
 inline mark_and_adopt()
 {
 	for (i : 1 .. 4) {
@@ -113,16 +110,6 @@ inline mark_and_adopt()
 		atomic { cell = 0; seen = 0; swapped = false }
 	:: else -> break
 	od
-}
-
-/* For message i, whose word `seen` is queued and names a marked slot. The daemon waits for a cell. */
-inline finish_send()
-{
-	do
-	:: RULE(SWEEP_FINISHES_SENDS) && !swapped -> STEP(filled < head + CELLS); fill(i, USE(seen))
-	:: else -> break
-	od;
-	adopt(i)
 }
 
 inline unmark()

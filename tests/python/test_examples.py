@@ -16,6 +16,7 @@ def test_the_guides_programs_compile_and_its_commands_print_what_it_says(tmp_pat
         if source.suffix == ".c":
             subprocess.run(["cc", "-Wall", "-Werror", source, "-Iclient/include", f"-L{build}",
                             "-lslabd", f"-Wl,-rpath,{build}", "-o", source.with_suffix("")], check=True)
+            subprocess.run(["c++", "-xc++", "-fsyntax-only", source, "-Iclient/include"], check=True)
 
     sessions = [(text, printed) for (language, text), (_, printed) in zip(blocks, blocks[1:])
                 if language == "sh"]
@@ -27,7 +28,7 @@ def test_the_guides_programs_compile_and_its_commands_print_what_it_says(tmp_pat
 
 
 def test_every_job_is_done_though_workers_are_killed():
-    assert "there are 78498 primes below 1000000" in subprocess.check_output(
+    assert "100 of 100 jobs were done, and found 78498 primes" in subprocess.check_output(
         ["workers", "3", "100"], text=True)
 
 

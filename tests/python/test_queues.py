@@ -81,7 +81,7 @@ def test_a_broadcast_lends_read_only_and_counts_what_was_dropped(cache):
     queue.send_many([filled(cache, b"old"), filled(cache, b"new")])
     with queue.receive() as obj:
         assert (bytes(obj), obj.dropped, obj.readonly) == (b"new", 1, True)
-        with pytest.raises(ValueError, match="max_deliveries"):
+        with pytest.raises(ValueError, match="did not come from a work queue"):
             obj.requeue()
 
 
@@ -250,3 +250,21 @@ def test_waiting_tasks_use_no_cpu_and_all_wake(cache):
         return await asyncio.wait_for(waits, 20)
 
     assert [result is None for result in asyncio.run(main())] == [False, False, True, False, False]
+
+
+def test_an_exception_fails_a_job_and_dropping_acknowledges_it(cache):
+    jobs = cache.queue("jobs")
+    jobs.send_many(cache.acquire_many(3))
+    with pytest.raises(RuntimeError), jobs.receive():
+        raise RuntimeError
+    jobs.receive()
+    kept = jobs.receive()
+    kept.acknowledge()
+    with pytest.raises(ValueError, match="acknowledged"):
+        kept.requeue()
+
+    failed = jobs.failed()
+    assert failed.receive(0).requeued
+    with failed.receive(0) as job:
+        assert (job.sequence, job.deliveries, job.died) == (0, 1, False)
+    assert failed.qsize() == 0

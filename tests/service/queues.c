@@ -37,16 +37,9 @@ static struct child start_a_victim(void)
 
 static void check_that_each_message_comes_once(void)
 {
-	unsigned seen = 0;
-
-	expect_number(cache, work, 2);
-	for (int i = 0; i < 2; i++) {
-		OK(slabd_receive(work, PATIENCE_MS, &message));
-		assert_int_equal(message.deliveries, 2);
-		seen |= 1U << number_in(&message.object);
-		OK(slabd_release(cache, message.object.handle));
-	}
-	assert_int_equal(seen, 3);
+	assert_int_equal(queue_count("work", "waiting"), 3);
+	for (int number = 0; number < 3; number++)
+		assert_int_equal(expect_number(cache, work, number).deliveries, number < 2 ? 2 : 1);
 	assert_sound("c");
 	assert_empty(work);
 	assert_int_equal(count_of("c", "active_objects"), 1);
@@ -175,12 +168,24 @@ static void death_at_each_step_leaves_a_whole_queue_or_none(void **state)
 	EVENTUALLY(manager_stored_count() == 0);
 }
 
+static void failed_messages_survive_a_restart(void **state)
+{
+	make();
+	OK(send_number(cache, work, 5, 0));
+	for (int i = 0; i < 2; i++)
+		OK(slabd_receive(work, 0, &message) ?: slabd_requeue(work, message.object.handle));
+	manager_kill_daemon();
+	assert_int_equal(queue_count("work", "failed"), 1);
+	assert_int_equal(expect_number(cache, failed_of(work), 5).deliveries, 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		MANAGED_TEST(queues_keep_their_messages_subscribers_and_descriptors),
 		MANAGED_TEST(the_daemon_may_die_at_each_step_of_a_sweep),
 		MANAGED_TEST(death_at_each_step_leaves_a_whole_queue_or_none),
+		MANAGED_TEST(failed_messages_survive_a_restart),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

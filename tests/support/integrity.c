@@ -1,5 +1,6 @@
 /* Reads a cache's files from outside, with pread(), which unlike a mapping fills no hole. */
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "client/lib/cache.h"
 #include "daemon/store/ledger.h"
@@ -90,7 +91,7 @@ static const char *with_queue(uint32_t number,
 
 	assert_int_equal(pread(ledger_fd, &record, sizeof(record), (off_t)at), sizeof(record));
 	if (record.state != QUEUE_LIVE)
-		return argument || record.state != QUEUE_UNUSED
+		return argument || record.state == QUEUE_SWEEPING
 			       ? "a destroyed queue has not been cleared"
 			       : NULL;
 	memcpy(&options, record.options, sizeof(options));
@@ -115,9 +116,18 @@ static const char *check_in_one_cell(const struct queue_view *view, uint64_t han
 	return cells == 1 ? NULL : "a queued object is in no cell, or in several";
 }
 
-static const char *check_nothing(const struct queue_view *view, uint64_t handle)
+static const char *check_repeat_is_announced(const struct queue_view *view, uint64_t unused)
 {
-	return NULL;
+	return backlog_is_pending(&view->header->aside[ASIDE_REPEAT])
+		       ? NULL
+		       : "no receiver would find a repeat";
+}
+
+static const char *check_failure_is_announced(const struct queue_view *view, uint64_t unused)
+{
+	return backlog_is_pending(&view->header->aside[ASIDE_FAILED])
+		       ? NULL
+		       : "no receiver would find a failed message";
 }
 
 static const char *check_subscribers(const struct queue_view *view, uint64_t unused)
@@ -139,9 +149,15 @@ static const char *check_queue_word(uint32_t index, uint64_t word)
 		return "a queued or leased word names a dead peer";
 	if (state_of(word) == PUBLISHED && check_tickets(index, word))
 		return check_tickets(index, word);
-	return with_queue(queue_number_of(word),
-			  state_of(word) == LEASED ? check_nothing : check_in_one_cell,
-			  handle_make(word, index));
+	if (state_of(word) == LEASED)
+		return NULL;
+	if (state_of(word) == QUEUED && read_word(geometry.at[ARRAY_NOTES], index) & NOTE_ASIDE)
+		return with_queue(queue_number_of(word),
+				  read_word(geometry.at[ARRAY_NOTES], index) & NOTE_FAILED
+					  ? check_failure_is_announced
+					  : check_repeat_is_announced,
+				  1);
+	return with_queue(queue_number_of(word), check_in_one_cell, handle_make(word, index));
 }
 
 static const char *check_word(uint32_t index, uint64_t word)
@@ -220,8 +236,9 @@ static const char *check_objects(const char *cache)
 			active += state_of(word) > FREE;
 		}
 	}
-	if (!problem && (total != count_of(cache, "total_objects") ||
-			 active != count_of(cache, "active_objects")))
+	if (!problem &&
+	    (total != count_of(cache, "total_objects") ||
+	     active != count_of(cache, "active_objects") + count_of(cache, "failed_objects")))
 		return "the daemon's counts do not add up";
 	return problem;
 }
@@ -265,7 +282,9 @@ void assert_sound(const char *cache)
 
 const struct view *cache_view(slabd_cache *cache)
 {
-	/* This makes the whole mapping accessible. */
-	REQUIRE(slabd_cache_range(cache, &(void *){ NULL }, &(size_t){ 0 }) == 0);
+	/* slabd_cache_range() would make all of it accessible too, but would stop the reaping. */
+	peer_of(cache);
+	REQUIRE(mprotect(cache->mapping.shared, cache->view.geometry.at[ARRAY_OBJECTS],
+			 PROT_READ | PROT_WRITE) == 0);
 	return &cache->view;
 }

@@ -108,3 +108,12 @@ static inline void wait_until_asleep(struct child child)
 {
 	EVENTUALLY(strstr(shell(0, "cat /proc/%d/wchan", child.pid), "futex"));
 }
+
+static inline slabd_queue *failed_of(slabd_queue *queue)
+{
+	slabd_queue *failed;
+
+	OK(slabd_queue_open_failed(queue, &failed));
+	close_at_teardown(failed, queue_close_untyped);
+	return failed;
+}

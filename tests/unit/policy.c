@@ -212,7 +212,7 @@ static void the_host_is_polled_sooner_the_less_it_has_and_not_for_nothing(void *
 	assert_true(policy_host_poll_ms(32 * GIB, 30 * GIB, GIB) > 10000);
 	for (uint64_t spare = GIB; spare < 32 * GIB; spare *= 2)
 		assert_true(policy_host_poll_ms(32 * GIB, spare, GIB) * 2 * MIB < spare);
-	assert_true(policy_host_is_short(32 * GIB, 512 * MIB) &&
+	assert_true(policy_host_lacks(32 * GIB, 512 * MIB) &&
 		    policy_room_on_host(32 * GIB, 512 * MIB));
 	assert_int_equal(policy_room_on_host(32 * GIB, 200 * MIB), 0);
 }

@@ -291,11 +291,8 @@ static struct leaf leaf_take(const struct view *view, uint32_t class, uint32_t m
 static void refill_record(const struct view *view, uint32_t class, uint32_t index)
 {
 	struct header *header = view->header;
-	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	atomic_store_explicit(&header->active_ms, now.tv_sec * 1000 + now.tv_nsec / 1000000,
-			      memory_order_relaxed);
+	atomic_store_explicit(&header->active_ms, now_coarse_ms(), memory_order_relaxed);
 	atomic_fetch_add_explicit(&header->refills, 1, memory_order_relaxed);
 	if (index >= atomic_load_explicit(&view->header->reached[class], memory_order_relaxed))
 		atomic_store_explicit(&view->header->reached[class], index + 1,

@@ -245,6 +245,7 @@ struct stock scan_for_stock(const slabd_cache *cache, uint32_t class, uint64_t e
 	const struct geometry *geometry = &view->geometry;
 	const struct size_class *shape = &cache->classes[class];
 	uint64_t room = geometry->room_bytes, numbers = geometry->slabs;
+	const bool is_pinned = cache->options.no_reap || view_is_pinned(view);
 	struct stock stock = { 0 };
 
 	scan_count(view);
@@ -259,8 +260,7 @@ struct stock scan_for_stock(const slabd_cache *cache, uint32_t class, uint64_t e
 		own = its_class == class ? slab_stock(view, slab) : (struct stock){ 0 };
 		stock.free += own.free;
 		stock.live += own.live;
-		if (own.live || (its_class != class &&
-				 (cache->options.no_reap || slab_is_in_use(view, slab)))) {
+		if (own.live || (its_class != class && (is_pinned || slab_is_in_use(view, slab)))) {
 			room -= MIN(room, cache->classes[its_class].slab_size);
 			numbers--;
 		}

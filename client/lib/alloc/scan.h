@@ -11,7 +11,8 @@ struct search {
 	struct magazine *magazine;
 	slabd_handle found;
 	bool saw_absent;
-	uint64_t digest; /* of the words that a scan read */
+	bool is_at_budget; /* the cache is below its limit, but has just been refused memory */
+	uint64_t digest;   /* of the words that a scan read */
 };
 
 /* The thread's magazine, and then the shared hints. */

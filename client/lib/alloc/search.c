@@ -9,10 +9,12 @@
 #include "client/lib/alloc/magazine.h"
 #include "client/lib/alloc/scan.h"
 #include "client/lib/attach/attachment.h"
+#include "client/lib/attach/fork.h"
 #include "client/lib/link/cancel.h"
 #include "client/lib/link/link.h"
 #include "proto/shm/cache/hints.h"
 #include "proto/shm/cache/shortage.h"
+#include "proto/shm/queue/broadcast.h"
 #include "proto/util/error.h"
 #include "proto/util/futex.h"
 
@@ -20,6 +22,12 @@
 #define GROWTH_RETRY_MS 10
 /* A sleeper wakes this often to see whether the cache has been lost. */
 #define SHORTAGE_SLEEP_US 1000000
+/* A waiter whose cache was refused memory asks again this often. */
+#define BUDGET_RETRY_US 100000
+#define DROP_TIMEOUT_US 100000
+#define DROP_REQUEST_INTERVAL_US 1000
+/* A wait that was shorter than this is not prolonged to find out who has the objects. */
+#define NAMED_AFTER_MS 100
 #define SMALL_BULK_SHARE 16
 
 static struct label limit_label(const slabd_cache *cache)
@@ -47,6 +55,69 @@ static bool search_briefly(void *search)
 	return take_after_brief_scan(search);
 }
 
+/* For the broadcasts that this attachment does not have open. */
+static bool daemon_drop_messages(slabd_cache *cache, enum patience patience)
+{
+	json_auto_t *reply = NULL;
+	struct call call = {
+		.method = "io.slabd.DropMessages",
+		.parameters = json_pack("{ss so so}", "name", cache->name, "id",
+					id_to_json(cache->id), "peer", id_to_json(cache->peer)),
+		.deadline = now_us() + DROP_TIMEOUT_US,
+		.once = true,
+	};
+
+	if (patience != WAIT_FOR_NOTHING)
+		return link_call(cache->daemon, &call, &reply) == 0 &&
+		       field_is_true(reply, "dropped");
+	if (turn_take(&process_state_of(cache)->next_drop_request_us, DROP_REQUEST_INTERVAL_US))
+		link_notify(cache->daemon, call.method, call.parameters);
+	else
+		json_decref(call.parameters);
+	return false;
+}
+
+/*
+ * For when the cache cannot grow. What waits only for subscribers that drop gives way first, and
+ * then failed messages. Returns whether anything has.
+ */
+static bool room_make(slabd_cache *cache, uint32_t class, uint64_t lacking, enum patience patience)
+{
+	bool dropped = false;
+
+	if (atomic_load(&cache->view.header->has_droppable)) {
+		fork_block();
+		list_for_each(link, &cache->open_broadcasts)
+			dropped |= broadcast_give_way(
+				container_of(link, struct open_broadcast, link)->view);
+		fork_unblock();
+		dropped = dropped || daemon_drop_messages(cache, patience);
+	}
+	return dropped || failed_give_way(&cache->view, class, lacking,
+					  !cache->options.no_reap && !view_is_pinned(&cache->view));
+}
+
+static int wait_for_release(struct search *search, int64_t deadline);
+
+/* The budget may come to have room without a release, so this asks for growth again now and then.
+ */
+static int wait_at_budget(struct search *search, int64_t deadline)
+{
+	const int64_t retry_at = now_us() + BUDGET_RETRY_US;
+	char refusal[ERROR_SIZE];
+	int r;
+
+	snprintf(refusal, sizeof(refusal), "%s", error_last());
+	search->is_at_budget = true;
+	r = wait_for_release(search, MIN(deadline, retry_at));
+	search->is_at_budget = false;
+	if (r != -ETIMEDOUT)
+		return r;
+	return now_us() < deadline
+		       ? 0
+		       : fail(ETIMEDOUT, "no object was released in time, and %s", refusal);
+}
+
 /* Keeps looking meanwhile: a release is as good as growth, and the daemon may be away. */
 static int wait_for_growth(struct search *search, const struct limits *limits)
 {
@@ -62,6 +133,12 @@ static int wait_for_growth(struct search *search, const struct limits *limits)
 
 	if (r == 0 || r == -ECANCELED || scan_everything(search, limits->scan_deadline) == 0)
 		return 0;
+	if ((r == -ENOMEM || r == -ENOSPC) &&
+	    room_make(search->cache, search->class, 1, limits->patience))
+		return 0;
+	/* A cache with no slab has nothing that could be released. */
+	if (r == -ENOMEM && limits->patience == WAIT_FOR_RELEASE && view_slab_end(search->view))
+		return wait_at_budget(search, limits->deadline);
 	/* Another class has taken the room first. */
 	if (r == -ENOSPC && limits->patience == WAIT_FOR_RELEASE)
 		return poll(NULL, 0, GROWTH_RETRY_MS) < 0 ? -EINTR : 0;
@@ -97,7 +174,10 @@ static int sleep_once(struct search *search, int64_t deadline, const sigset_t *c
 	int r = scan_in_shortage(search, deadline);
 	const int64_t left = deadline - now_us();
 
-	if (r == 0 || r == -EAGAIN || atomic_load(&view->header->destroyed))
+	if (r == 0 || (r == -EAGAIN && !search->is_at_budget) ||
+	    atomic_load(&view->header->destroyed))
+		return 0;
+	if (room_make(search->cache, search->class, 1, WAIT_FOR_RELEASE))
 		return 0;
 	if (left <= 0)
 		return -ENOSPC;
@@ -148,10 +228,11 @@ static int fail_without_waiting(slabd_cache *cache, uint32_t class)
 		return r;
 	growth_request(cache, class);
 	if (atomic_load(&cache->view.header->growth_refused[class]) == ENOMEM)
-		return fail(
-			ENOMEM,
-			"cache \"%s\" has no free object, and there was no memory to grow it; the daemon's log says why",
-			cache->name);
+		return room_make(cache, class, 1, WAIT_FOR_NOTHING)
+			       ? 0
+			       : fail(ENOMEM,
+				      "cache \"%s\" has no free object, and there was no memory to grow it; the daemon's log says why",
+				      cache->name);
 	return fail(EAGAIN, "cache \"%s\" has no free object, and has been asked to grow",
 		    cache->name);
 }
@@ -181,6 +262,8 @@ static int search_once(struct search *search, const struct limits *limits)
 						    : wait_for_growth(search, limits);
 
 	atomic_store(&search->view->header->met_limit, true);
+	if (room_make(cache, class, 1, patience))
+		return 0;
 	if (patience == WAIT_FOR_RELEASE)
 		return wait_for_release(search, limits->deadline);
 	r = attachment_check_lost(cache);
@@ -222,6 +305,36 @@ static int search_until(struct search *search, enum patience patience, int timeo
 	}
 }
 
+static int64_t holder_count(const json_t *holder)
+{
+	return field_integer(holder, "held") + field_integer(holder, "borrowed");
+}
+
+/* Adds the process that has the most objects to this thread's error, if the daemon says in time. */
+static void error_name_holder(slabd_cache *cache)
+{
+	struct call call = { .method = "io.slabd.ListHolders",
+			     .parameters = json_pack("{ss}", "name", cache->name),
+			     .deadline = now_us() + NAMED_AFTER_MS * 1000 / 2,
+			     .once = true };
+	const json_t *most = NULL, *holder;
+	json_auto_t *reply = NULL;
+	char cause[ERROR_SIZE];
+	size_t position;
+
+	snprintf(cause, sizeof(cause), "%s", error_last());
+	link_call(cache->daemon, &call, &reply);
+	json_array_foreach(json_object_get(reply, "holders"), position, holder)
+		if (holder_count(holder) > holder_count(most))
+			most = holder;
+	if (most)
+		error_set("%s; process %" PRId64 " (%s) holds %" PRId64 " and borrows %" PRId64,
+			  cause, field_integer(most, "pid"), field_string(most, "process") ?: "",
+			  field_integer(most, "held"), field_integer(most, "borrowed"));
+	else
+		error_set("%s", cause);
+}
+
 static int failure_count(slabd_cache *cache, int r)
 {
 	if (r < 0)
@@ -241,6 +354,8 @@ int search_for_object(slabd_cache *cache, uint32_t class, enum patience patience
 	};
 	int r = take_hinted(&search) ? 0 : search_until(&search, patience, timeout_ms);
 
+	if (r == -ETIMEDOUT && timeout_ms >= NAMED_AFTER_MS)
+		error_name_holder(cache);
 	*ret = search.found;
 	return failure_count(cache, r);
 }
@@ -255,8 +370,13 @@ bool search_looks_full(slabd_cache *cache)
 
 static int stock_ensure(slabd_cache *cache, uint32_t class, size_t count)
 {
-	const struct stock stock = scan_for_stock(cache, class, count);
+	struct stock stock;
 	int r = 0;
+
+	do
+		stock = scan_for_stock(cache, class, count);
+	while (stock.free + stock.absent < count &&
+	       room_make(cache, class, count - stock.free - stock.absent, WAIT_FOR_GROWTH));
 
 	if (stock.free + stock.absent < count)
 		return attachment_check_lost(cache)

@@ -13,8 +13,11 @@
 #include "client/lib/attach/pages.h"
 #include "client/lib/debug/checker.h"
 #include "client/lib/link/link.h"
+#include "proto/shm/cache/lease.h"
 #include "proto/shm/cache/sweep.h"
+#include "proto/util/bitset.h"
 #include "proto/util/error.h"
+#include "proto/util/futex.h"
 #include "proto/varlink/options.h"
 
 /*
@@ -75,10 +78,14 @@ static int map_reply(const json_t *reply, struct inbox *inbox, void *context)
 		mapping_add_token(&cache->mapping, *inbox_fd_for("token_fd", reply, inbox));
 	view_init(&cache->view, &geometry, cache->mapping.shared);
 	cache->objects = (char *)cache->mapping.shared + geometry.at[ARRAY_OBJECTS];
+	if (!cache->read_only)
+		r = mapping_add_borrowed(&cache->mapping, *read_only_fd, geometry.at[ARRAY_OBJECTS],
+					 geometry.range_bytes);
+	cache->borrowed = cache->mapping.borrowed ?: cache->objects;
 	choose_paths(cache);
 	cache->id = field_id(json_object_get(reply, "cache"), "id");
 	cache->peer = field_id(reply, "peer");
-	if (pages_init(cache, attachments <= CLOSED_OFF_ATTACHMENTS_MAX) < 0)
+	if (r == 0 && pages_init(cache, attachments <= CLOSED_OFF_ATTACHMENTS_MAX) < 0)
 		r = fail_system("cannot open the mapping of cache \"%s\"", cache->name);
 	r = r ?: magazines_create_general(cache);
 	if (r < 0) {
@@ -201,6 +208,7 @@ int attachment_open(slabd *daemon, const char *name, uint64_t id, bool read_only
 		return fail_system("cannot map memory for an attachment");
 	cache->daemon = link_hold(daemon);
 	cache->references = 1;
+	list_init(&cache->open_broadcasts);
 	attachments++;
 	cache->id = id;
 	cache->read_only = read_only;
@@ -224,14 +232,16 @@ static enum cause judge_own(uint64_t word, uint32_t index, void *context)
 {
 	const slabd_cache *cache = context;
 
+	if (state_of(word) == LEASED && slot_of(word) == slot_of(cache->peer))
+		return lease_ends_at_close(&cache->view, index, word) ? CAUSE_RELEASED : CAUSE_NONE;
 	if (state_of(word) == OFFERED)
 		return tag_of(word) == tag_of(cache->peer) ? CAUSE_PEER_GONE : CAUSE_NONE;
 	return slot_of(word) == slot_of(cache->peer) ? CAUSE_PEER_GONE : CAUSE_NONE;
 }
 
 /*
- * The daemon would do the same a moment later, but the caller expects it done on return. What is
- * queued or leased is left to the daemon, which alone may put it back into a queue.
+ * The daemon would do the same a moment later, but the caller expects it done on return. A lease
+ * that must come again is left to the daemon, since its queue may not be open here.
  */
 static void let_everything_go(slabd_cache *cache)
 {
@@ -239,7 +249,7 @@ static void let_everything_go(slabd_cache *cache)
 
 	if (atomic_load(&view->header->destroyed))
 		return;
-	atomic_store(&view->peers[slot_of(cache->peer)], 0);
+	atomic_store(&view->peers[slot_of(cache->peer)], PEER_CLOSED);
 	magazines_flush_all(cache);
 	for (uint32_t slab = 0, end = view_slab_end(view); slab < end; slab++)
 		if (slab_can_be_read(view, slab))
@@ -315,15 +325,32 @@ uint64_t slabd_cache_id(slabd_cache *cache)
 	return cache->id;
 }
 
+/* The order of the two steps is explained at view_is_pinned(). */
+static int attachment_pin(slabd_cache *cache)
+{
+	struct header *header = cache->view.header;
+	const int64_t deadline = now_us() + link_timeout_us(cache->daemon);
+	const uint32_t slot = slot_of(cache->peer);
+
+	atomic_fetch_or(&header->pinning_slots[slot / 64], bit_of(slot));
+	for (uint32_t seen; (seen = atomic_load(&header->punching));
+	     futex_wait(&header->punching, seen, 1000))
+		if (now_us() >= deadline)
+			return fail(ETIMEDOUT,
+				    "the slabd daemon is still giving pages of cache \"%s\" back",
+				    cache->name);
+	return 0;
+}
+
 int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size)
 {
-	int r = attachment_ensure(cache);
+	int r = attachment_ensure(cache) ?: attachment_pin(cache);
 
 	if (r < 0)
 		return r;
 	if (pages_open_all(cache) < 0)
 		return fail_system("cannot open the range of cache \"%s\"", cache->name);
-	*ret_start = cache->objects;
+	*ret_start = cache->borrowed = cache->objects;
 	*ret_size = cache->view.geometry.range_bytes;
 	return 0;
 }
@@ -360,6 +387,8 @@ int slabd_handle_of(slabd_cache *cache, const void *data, slabd_handle *ret)
 	if (r < 0)
 		return r;
 	offset = (uintptr_t)data - (uintptr_t)cache->objects;
+	if (offset >= geometry->range_bytes && cache->mapping.borrowed)
+		offset = (uintptr_t)data - (uintptr_t)cache->mapping.borrowed;
 	if (offset >= geometry->range_bytes)
 		return fail(EINVAL, "address %p is not in this attachment of cache \"%s\"", data,
 			    cache->name);

@@ -18,10 +18,10 @@ static void *unmap_failed(void *address, size_t size)
  * Under mlockall(MCL_FUTURE), mmap() would fill the whole range, or be refused by RLIMIT_MEMLOCK.
  * One inaccessible page is neither; once unlocked, it can be stretched.
  */
-static void *map_inaccessible(void *where, size_t size, int flags, int fd)
+static void *map_inaccessible(void *where, size_t size, int flags, int fd, uint64_t offset)
 {
 	const size_t page = page_size();
-	void *seed = mmap(NULL, page, PROT_NONE, flags | MAP_NORESERVE, fd, 0);
+	void *seed = mmap(NULL, page, PROT_NONE, flags | MAP_NORESERVE, fd, (off_t)offset);
 	void *whole;
 
 	if (seed == MAP_FAILED)
@@ -34,7 +34,7 @@ static void *map_inaccessible(void *where, size_t size, int flags, int fd)
 
 void *map_private(size_t size)
 {
-	void *memory = map_inaccessible(NULL, size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	void *memory = map_inaccessible(NULL, size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (memory && (mprotect(memory, size, PROT_READ | PROT_WRITE) < 0 ||
 		       madvise(memory, size, MADV_DODUMP) < 0))
@@ -42,17 +42,17 @@ void *map_private(size_t size)
 	return memory;
 }
 
-static void *map_shared_aligned(size_t size, int fd)
+static void *map_shared_aligned(size_t size, int fd, uint64_t offset, bool is_inherited)
 {
 	const size_t room_size = size + ALIGN_MAX;
-	char *room = map_inaccessible(NULL, room_size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	char *room = map_inaccessible(NULL, room_size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	size_t before;
 
 	if (!room)
 		return NULL;
 	before = round_up((uintptr_t)room, ALIGN_MAX) - (uintptr_t)room;
-	if (!map_inaccessible(room + before, size, MAP_SHARED, fd) ||
-	    madvise(room + before, size, MADV_DONTFORK) < 0)
+	if (!map_inaccessible(room + before, size, MAP_SHARED, fd, offset) ||
+	    (!is_inherited && madvise(room + before, size, MADV_DONTFORK) < 0))
 		return unmap_failed(room, room_size);
 
 	/* A huge page would make the cache larger than what the daemon charges for. */
@@ -63,27 +63,39 @@ static void *map_shared_aligned(size_t size, int fd)
 	return room + before;
 }
 
+static int fail_address_space(size_t size)
+{
+	return fail_system(
+		"cannot map the cache's %zu bytes of address space three times; give the cache a lower limit or limit_bytes, or raise this process's limit on address space (ulimit -v)",
+		size);
+}
+
 /* The shared view keeps the descriptor's lock alive, and with it this attachment. */
 int mapping_create(struct mapping *mapping, size_t size, int locked_fd, int plain_fd)
 {
 	/* This comes first, because for a moment it takes its size twice. */
-	void *shared = map_shared_aligned(size, locked_fd);
-	void *spare = shared ? map_inaccessible(NULL, size, MAP_PRIVATE, plain_fd) : NULL;
+	void *shared = map_shared_aligned(size, locked_fd, 0, false);
+	void *spare = shared ? map_inaccessible(NULL, size, MAP_PRIVATE, plain_fd, 0) : NULL;
 
 	if (!spare) {
 		if (shared)
 			unmap_failed(shared, size);
-		return fail_system(
-			"cannot map the cache's %zu bytes of address space twice; give the cache a lower limit or limit_bytes, or raise this process's limit on address space (ulimit -v)",
-			size);
+		return fail_address_space(size);
 	}
 	*mapping = (struct mapping){ shared, spare, size };
 	return 0;
 }
 
+int mapping_add_borrowed(struct mapping *mapping, int plain_fd, uint64_t offset, size_t size)
+{
+	mapping->borrowed = map_shared_aligned(size, plain_fd, offset, true);
+	mapping->borrowed_size = size;
+	return mapping->borrowed ? 0 : fail_address_space(mapping->size);
+}
+
 void mapping_add_token(struct mapping *mapping, int fd)
 {
-	mapping->token = map_inaccessible(NULL, page_size(), MAP_SHARED, fd);
+	mapping->token = map_inaccessible(NULL, page_size(), MAP_SHARED, fd, 0);
 	if (mapping->token && madvise(mapping->token, page_size(), MADV_DONTFORK) < 0)
 		mapping->token = unmap_failed(mapping->token, page_size());
 }
@@ -128,6 +140,8 @@ void mapping_destroy(struct mapping *mapping)
 	if (mapping->shared)
 		munmap(mapping->shared, mapping->size);
 	mapping_drop_token(mapping);
+	if (mapping->borrowed)
+		munmap(mapping->borrowed, mapping->borrowed_size);
 	if (mapping->spare)
 		munmap(mapping->spare, mapping->size);
 	*mapping = (struct mapping){ 0 };

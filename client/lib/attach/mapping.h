@@ -7,6 +7,12 @@ struct mapping {
 	void *shared;
 	void *spare; /* a private view, which takes the place of `shared` in a forked child */
 	size_t size;
+	/*
+	 * The objects again, read-only, for borrows; or NULL. It holds no lock and nobody can write
+	 * through it, so a forked child simply inherits it.
+	 */
+	char *borrowed;
+	size_t borrowed_size;
 	char *marked; /* the part that a memory checker has been told about */
 	uint64_t marked_size;
 	void *token; /* or NULL. It comes and goes with `shared`; see daemon/peers/liveness.h. */
@@ -16,6 +22,7 @@ struct mapping {
 void *map_private(size_t size);
 /* Both views are inaccessible at first; pages.h opens them. */
 int mapping_create(struct mapping *mapping, size_t size, int locked_fd, int plain_fd);
+int mapping_add_borrowed(struct mapping *mapping, int plain_fd, uint64_t offset, size_t size);
 /* If this fails, the daemon sees the token go, and watches the attachment without it. */
 void mapping_add_token(struct mapping *mapping, int fd);
 /* Puts the private view in place of the shared one. Returns whether it could. */

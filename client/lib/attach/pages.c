@@ -44,6 +44,16 @@ static int stretch_open(const slabd_cache *cache, char *base, uint64_t from, uin
 		       : mprotect(base + from, to - from, PROT_READ);
 }
 
+/* Opens the same stretch of the objects, given by offsets in the file, for borrows. */
+static int borrowed_open(const slabd_cache *cache, uint64_t from, uint64_t to)
+{
+	const uint64_t at = cache->view.geometry.at[ARRAY_OBJECTS];
+
+	return cache->mapping.borrowed
+		       ? stretch_open(cache, cache->mapping.borrowed, from - at, to - at, false)
+		       : 0;
+}
+
 /* It never opens more and closes it again, since valgrind takes seconds to open each gigabyte. */
 int pages_open_view(const slabd_cache *cache, void *base)
 {
@@ -78,7 +88,9 @@ bool pages_open_bytes(slabd_cache *cache, uint64_t end)
 	if (has_classes(geometry))
 		end = MIN(round_up(end, BYTES_OPENED_AT_ONCE), geometry->range_bytes);
 	if (stretch_open(cache, cache->mapping.shared, open_end(geometry, ARRAY_OBJECTS, seen),
-			 open_end(geometry, ARRAY_OBJECTS, end), !cache->read_only) < 0)
+			 open_end(geometry, ARRAY_OBJECTS, end), !cache->read_only) < 0 ||
+	    borrowed_open(cache, open_end(geometry, ARRAY_OBJECTS, seen),
+			  open_end(geometry, ARRAY_OBJECTS, end)) < 0)
 		return false;
 	while (seen < end && !atomic_compare_exchange_weak(&cache->opened_bytes, &seen, end))
 		;
@@ -146,7 +158,9 @@ int pages_init(slabd_cache *cache, bool may_close_off)
 	view->opened = may_close_off ? objects_so_far(view) : geometry->limit;
 	cache->opened_bytes =
 		may_close_off ? bytes_for(geometry, view->opened) : geometry->range_bytes;
-	return pages_open_view(cache, cache->mapping.shared);
+	return pages_open_view(cache, cache->mapping.shared)
+		       ?: borrowed_open(cache, geometry->at[ARRAY_OBJECTS],
+					open_end(geometry, ARRAY_OBJECTS, cache->opened_bytes));
 }
 
 static int range_populate(void *base, uint64_t offset, uint64_t size, bool read_only)
@@ -171,7 +185,8 @@ int pages_prefault(slabd_cache *cache, uint32_t slabs)
 				   array_size_up_to(geometry, array, objects), false) < 0)
 			return -1;
 	if (range_populate(shared, geometry->at[ARRAY_OBJECTS], bytes_for(geometry, objects),
-			   cache->read_only) < 0)
+			   cache->read_only) < 0 ||
+	    range_populate(cache->borrowed, 0, bytes_for(geometry, objects), true) < 0)
 		return -1;
 	return range_populate(cache, PROCESS_STATE_OFFSET, magazines_end - PROCESS_STATE_OFFSET,
 			      false)

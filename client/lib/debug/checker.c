@@ -24,7 +24,7 @@ bool checker_is_watching(void)
 	return asan_poison || VALGRIND_MAKE_MEM_DEFINED(&wanted, sizeof(wanted));
 }
 
-static void checker_mark(const char *start, size_t size, bool is_ours)
+static void range_mark(const char *start, size_t size, bool is_ours)
 {
 	if (is_ours)
 		(void)VALGRIND_MAKE_MEM_DEFINED(start, size);
@@ -32,6 +32,14 @@ static void checker_mark(const char *start, size_t size, bool is_ours)
 		(void)VALGRIND_MAKE_MEM_NOACCESS(start, size);
 	if (asan_poison)
 		(is_ours ? asan_unpoison : asan_poison)(start, size);
+}
+
+/* `start` is in the writable view. The same bytes of the view for borrows are marked alike. */
+static void checker_mark(const slabd_cache *cache, const char *start, size_t size, bool is_ours)
+{
+	range_mark(start, size, is_ours);
+	if (cache->mapping.borrowed)
+		range_mark(cache->mapping.borrowed + (start - cache->objects), size, is_ours);
 }
 
 /* ASan takes a byte for every eight that are marked, so the range is marked only as it is met. */
@@ -43,7 +51,8 @@ static void mark_range_up_to(slabd_cache *cache, const char *end)
 
 	if (size <= mapping->marked_size)
 		return;
-	checker_mark(cache->objects + mapping->marked_size, size - mapping->marked_size, false);
+	checker_mark(cache, cache->objects + mapping->marked_size, size - mapping->marked_size,
+		     false);
 	mapping->marked = cache->objects;
 	mapping->marked_size = size;
 }
@@ -57,8 +66,8 @@ void checker_taken(slabd_cache *cache, uint32_t index, size_t size)
 		return;
 	pthread_mutex_lock(&process_state_of(cache)->marking);
 	mark_range_up_to(cache, location.data + location.class->stride);
-	checker_mark(location.data + size, location.class->stride - size, false);
-	checker_mark(location.data, size, true);
+	checker_mark(cache, location.data + size, location.class->stride - size, false);
+	checker_mark(cache, location.data, size, true);
 	pthread_mutex_unlock(&process_state_of(cache)->marking);
 }
 
@@ -69,14 +78,17 @@ void checker_given_up(slabd_cache *cache, uint32_t index)
 	pthread_mutex_lock(&process_state_of(cache)->marking);
 	if (handle_is_present(&cache->view, handle_make(0, index)) &&
 	    object_locate(cache, index, &location) && !own_handle_of(cache, index))
-		checker_mark(location.data, location.class->stride, false);
+		checker_mark(cache, location.data, location.class->stride, false);
 	pthread_mutex_unlock(&process_state_of(cache)->marking);
 }
 
 void checker_forget(const struct mapping *mapping)
 {
-	if (mapping->marked_size && asan_unpoison)
-		asan_unpoison(mapping->marked, mapping->marked_size);
+	if (!mapping->marked_size || !asan_unpoison)
+		return;
+	asan_unpoison(mapping->marked, mapping->marked_size);
+	if (mapping->borrowed)
+		asan_unpoison(mapping->borrowed, mapping->marked_size);
 }
 
 void checker_look_away(bool away)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "client/lib/attach/fork.h"
 #include "client/lib/link/cancel.h"
 #include "client/lib/link/link.h"
 #include "client/lib/link/options.h"
@@ -71,8 +72,10 @@ static int queue_name_and_cache_check(slabd_cache *cache, const char *name)
 int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue **ret)
 {
 	struct call call = { .method = "io.slabd.OpenQueue", .use_fds = queue_map_reply };
+	char own_name[NAME_SIZE + 1];
+	const bool is_failed = queue_name_split(name, own_name);
 	slabd_queue *queue;
-	int r = queue_name_and_cache_check(cache, name);
+	int r = queue_name_and_cache_check(cache, own_name);
 
 	if (r < 0)
 		return r;
@@ -85,6 +88,11 @@ int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue **ret)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.pollers = { [SENDING].epoll_fd = -1, [RECEIVING].epoll_fd = -1 },
 		.checked_progress = UINT64_MAX,
+		.send_checked_at = time(NULL),
+		.received_then = UINT64_MAX,
+		.aside_kind = is_failed ? ASIDE_FAILED : ASIDE_REPEAT,
+		.aside_process = process_identity(),
+		.open_broadcast.view = &queue->view,
 	};
 	snprintf(queue->name, sizeof(queue->name), "%s", name);
 	call.context = queue;
@@ -95,8 +103,26 @@ int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue **ret)
 		return r;
 	}
 	attachment_hold(cache);
+	if (queue->view.options.broadcast) {
+		fork_block();
+		list_append(&cache->open_broadcasts, &queue->open_broadcast.link);
+		fork_unblock();
+	}
 	*ret = queue;
 	return 0;
+}
+
+int slabd_queue_open_failed(slabd_queue *queue, slabd_queue **ret)
+{
+	char name[sizeof(queue->name) + sizeof(FAILED_SUFFIX)];
+
+	if (queue->aside_kind == ASIDE_FAILED)
+		return fail(
+			EINVAL,
+			"queue \"%s\" has none of its own: a message that fails there stays there",
+			queue->name);
+	snprintf(name, sizeof(name), "%s" FAILED_SUFFIX, queue->name);
+	return slabd_queue_open(queue->cache, name, ret);
 }
 
 int slabd_queue_create(slabd_cache *cache, const char *name,
@@ -136,8 +162,15 @@ void slabd_queue_close(slabd_queue *queue)
 		subscription_leave(queue);
 		queue_drop_roles(queue);
 	}
+	if (queue->aside_process == process_identity())
+		free(queue->aside.entries);
 	for (int direction = 0; direction < DIRECTIONS; direction++)
 		poller_close(&queue->pollers[direction]);
+	if (queue->view.options.broadcast) {
+		fork_block();
+		list_remove(&queue->open_broadcast.link);
+		fork_unblock();
+	}
 	munmap(queue->view.header, queue->view.size);
 	kept_fd_close(&queue->view.event);
 	attachment_put(queue->cache);

@@ -14,30 +14,53 @@ static int event_fd_watch(int epoll_fd, int operation, int event_fd)
 	return epoll_ctl(epoll_fd, operation, event_fd, &edges);
 }
 
-int poller_open(struct poller *poller, int event_fd)
+static const struct kept_fd *source_of(const struct poller *poller, const struct kept_fd *event)
 {
-	NO_CANCELLATION;
+	return poller->relay.process ? &poller->relay.event : event;
+}
+
+static int epoll_open(struct poller *poller, const struct kept_fd *event)
+{
+	/* These come first, since the new descriptors may get the numbers of any that were closed.
+	 */
+	const bool replaces = poller->epoll_fd >= 0 && kept_fd_is_ours(&poller->epoll);
+	const bool has_timer = poller->epoll_fd >= 0 && kept_fd_is_ours(&poller->timer);
+	const bool has_event = kept_fd_is_ours(event);
 	const struct timespec interval = { .tv_sec = CHECK_INTERVAL_MS / 1000 };
 	AUTO_CLOSE int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	AUTO_CLOSE int timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	struct epoll_event expiry = { .events = EPOLLIN, .data.fd = timer_fd };
-	const int old_fd = poller->epoll_fd;
 
-	if (epoll_fd < 0 || timer_fd < 0 ||
+	if (epoll_fd < 0 || timer_fd < 0 || kept_fd_mark(epoll_fd) < 0 ||
+	    kept_fd_mark(timer_fd) < 0 ||
 	    timerfd_settime(timer_fd, 0,
 			    &(struct itimerspec){ .it_interval = interval, .it_value = interval },
 			    NULL) < 0 ||
 	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &expiry) < 0 ||
-	    event_fd_watch(epoll_fd, EPOLL_CTL_ADD, event_fd) < 0 ||
-	    (old_fd >= 0 && dup3(epoll_fd, old_fd, O_CLOEXEC) < 0))
+	    (has_event && event_fd_watch(epoll_fd, EPOLL_CTL_ADD, event->fd) < 0) ||
+	    (replaces && dup3(epoll_fd, poller->epoll_fd, O_CLOEXEC) < 0))
 		return fail_system("cannot make a queue's descriptor");
 
-	if (old_fd >= 0)
-		close(poller->timer_fd);
-	poller->timer_fd = take_fd(&timer_fd);
-	if (old_fd < 0)
-		poller->epoll_fd = take_fd(&epoll_fd);
+	if (has_timer)
+		close(poller->timer.fd);
+	poller->timer = kept_fd_make(take_fd(&timer_fd));
+	poller->epoll = kept_fd_make(replaces ? poller->epoll_fd : take_fd(&epoll_fd));
+	poller->epoll_fd = poller->epoll.fd;
 	return 0;
+}
+
+int poller_open(struct poller *poller, const struct kept_fd *event, bool needs_relay)
+{
+	NO_CANCELLATION;
+	int r;
+
+	relay_stop(&poller->relay);
+	r = needs_relay && kept_fd_is_ours(event) ? relay_start(&poller->relay, event) : 0;
+	if (r == 0)
+		r = epoll_open(poller, source_of(poller, event));
+	if (r < 0)
+		relay_stop(&poller->relay);
+	return r;
 }
 
 void poller_close(struct poller *poller)
@@ -46,27 +69,31 @@ void poller_close(struct poller *poller)
 
 	if (poller->epoll_fd < 0)
 		return;
-	close(poller->epoll_fd);
-	close(poller->timer_fd);
+	kept_fd_close(&poller->epoll);
+	kept_fd_close(&poller->timer);
+	relay_stop(&poller->relay);
 }
 
 void poller_drain(const struct poller *poller)
 {
 	NO_CANCELLATION;
 	struct epoll_event events[2];
-	const int count = epoll_wait(poller->epoll_fd, events, ARRAY_SIZE(events), 0);
+	const int count = kept_fd_is_ours(&poller->epoll)
+				  ? epoll_wait(poller->epoll_fd, events, ARRAY_SIZE(events), 0)
+				  : 0;
 	uint64_t expiries;
 
 	for (int i = 0; i < count; i++)
-		if (events[i].data.fd == poller->timer_fd &&
-		    read(poller->timer_fd, &expiries, sizeof(expiries)) < 0)
+		if (events[i].data.fd == poller->timer.fd && kept_fd_is_ours(&poller->timer) &&
+		    read(poller->timer.fd, &expiries, sizeof(expiries)) < 0)
 			return; /* another thread has read it */
 }
 
-/*
- * A change to a watch reports the descriptor's present state as an edge, and it is always writable.
+/* A change to a watch reports the descriptor's present state as an edge, and it is always writable.
  */
-void poller_make_readable(const struct poller *poller, int event_fd)
+void poller_make_readable(const struct poller *poller, const struct kept_fd *event)
 {
-	event_fd_watch(poller->epoll_fd, EPOLL_CTL_MOD, event_fd);
+	event = source_of(poller, event);
+	if (kept_fd_is_ours(&poller->epoll) && kept_fd_is_ours(event))
+		event_fd_watch(poller->epoll_fd, EPOLL_CTL_MOD, event->fd);
 }

@@ -6,20 +6,21 @@
 
 #include <stdatomic.h>
 
-#include "proto/util/base.h"
+#include "client/lib/queue/relay.h"
 
 /* How often a waiter checks that its cache has not been lost, since nobody could tell it. */
 #define CHECK_INTERVAL_MS 1000
 
 struct poller {
 	_Atomic int epoll_fd; /* -1 until it is asked for */
-	int timer_fd;
+	struct kept_fd epoll, timer;
+	struct relay relay;
 };
 
 /*
  * If it is open already, as in a forked child, a new epoll takes its place under the same number.
  */
-int poller_open(struct poller *poller, int event_fd);
+int poller_open(struct poller *poller, const struct kept_fd *event, bool needs_relay);
 void poller_close(struct poller *poller);
 void poller_drain(const struct poller *poller);
-void poller_make_readable(const struct poller *poller, int event_fd);
+void poller_make_readable(const struct poller *poller, const struct kept_fd *event);

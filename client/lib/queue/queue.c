@@ -1,17 +1,44 @@
 #include "client/lib/queue/queue.h"
 
+#include "client/lib/attach/fork.h"
+
+/* It counts itself first, so that two who come at once do not both take the last place. */
+int queue_open_poller(slabd_queue *queue, enum direction direction)
+{
+	_Atomic uint16_t *own = &queue->view.roles[slot_of(queue->cache->peer)].pollers;
+	uint32_t count = 0;
+	int r;
+
+	atomic_fetch_add(own, 1);
+	for (uint32_t slot = 1; slot < SLOTS; slot++)
+		count += atomic_load(&queue->view.roles[slot].pollers);
+	r = poller_open(&queue->pollers[direction], &queue->view.event,
+			count > POLLERS_WITHOUT_RELAY);
+	if (r < 0 || queue->pollers[direction].relay.process)
+		atomic_fetch_sub(own, 1);
+	return r;
+}
+
 /* A fork may have copied the lock while another thread held it. */
 static int queue_renew(slabd_queue *queue)
 {
 	for (int direction = 0; direction < DIRECTIONS; direction++) {
-		struct poller *poller = &queue->pollers[direction];
-		const int r = poller->epoll_fd < 0 ? 0 : poller_open(poller, queue->view.event.fd);
+		const int r = queue->pollers[direction].epoll_fd < 0
+				      ? 0
+				      : queue_open_poller(queue, direction);
 
 		if (r < 0)
 			return r;
 	}
 	pthread_mutex_init(&queue->lock, NULL);
 	queue->subscription.word = 0;
+	/* At a fork another thread may have been changing the list, so then it cannot even be
+	 * freed. */
+	if (queue->aside_process == process_identity())
+		free(queue->aside.entries);
+	queue->aside_process = process_identity();
+	queue->aside = (struct aside_list){ 0 };
+	queue->aside_added = 0;
 	queue->peer = queue->cache->peer;
 	return 0;
 }
@@ -41,7 +68,13 @@ int queue_take_role(slabd_queue *queue, enum direction direction)
 {
 	const int r = queue_ensure(queue);
 
-	if (r == 0 && atomic_exchange(&queue->used_by[direction], queue->peer) != queue->peer)
+	if (queue->aside_kind == ASIDE_FAILED && direction == SENDING)
+		return fail(
+			EINVAL,
+			"nothing can be sent to queue \"%s\"; slabd_requeue() gives a message back to it",
+			queue->name);
+	if (r == 0 && atomic_exchange(&queue->used_by[direction], queue->peer) != queue->peer &&
+	    queue->aside_kind != ASIDE_FAILED)
 		atomic_fetch_add(role_count(queue, direction), 1);
 	return r;
 }
@@ -49,6 +82,10 @@ int queue_take_role(slabd_queue *queue, enum direction direction)
 void queue_drop_roles(slabd_queue *queue)
 {
 	for (int direction = 0; direction < DIRECTIONS; direction++)
-		if (queue->used_by[direction] == queue->peer)
+		if (queue->used_by[direction] == queue->peer && queue->aside_kind != ASIDE_FAILED)
 			atomic_fetch_sub(role_count(queue, direction), 1);
+	for (int direction = 0; direction < DIRECTIONS; direction++)
+		if (queue->pollers[direction].epoll_fd >= 0 &&
+		    !queue->pollers[direction].relay.process)
+			atomic_fetch_sub(&queue->view.roles[slot_of(queue->peer)].pollers, 1);
 }

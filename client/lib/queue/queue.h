@@ -8,6 +8,7 @@
 #include "client/lib/attach/attachment.h"
 #include "client/lib/queue/poller.h"
 #include "proto/shm/queue/broadcast.h"
+#include "proto/shm/queue/work.h"
 
 enum direction {
 	SENDING,
@@ -33,27 +34,37 @@ struct slabd_queue {
 		limit; /* the senders' last sight of the first position that they may not fill */
 	_Atomic uint32_t joins; /* the header's count, as it was when `limit` was read */
 
-	/* The next three belong to the attachment `peer`. */
+	/* The next six belong to the attachment `peer`. */
 	_Atomic slabd_peer peer;
-	pthread_mutex_t lock; /* for setting them up, and for each receive from a broadcast */
+	pthread_mutex_t lock; /* for setting them up, and for each use of the next two */
 	struct subscription subscription;
+	struct aside_list
+		aside; /* with the lock: what its last scan found, and is not known to be taken */
+	uint64_t aside_added;	/* the backlog's count before that scan */
+	uint64_t aside_process; /* which made the list */
 	struct poller pollers[DIRECTIONS];
 
 	/* wait.c's own. */
 	_Atomic uint64_t announced_end;
 	_Atomic int64_t next_check_ms;
 	_Atomic uint64_t checked_progress;
+	_Atomic time_t send_checked_at;
+	_Atomic uint64_t received_then;
+	_Atomic bool is_deserted;
 	_Atomic uint32_t stream_probe; /* counts waits down to the next try of standing back; 0 in a
 					  stream */
 
+	enum aside_kind aside_kind; /* ASIDE_FAILED if this is the queue of failed messages */
+	struct open_broadcast open_broadcast;
 	uint64_t id;
-	char name[NAME_SIZE];
+	char name[NAME_SIZE + sizeof(FAILED_SUFFIX)];
 };
 
 /* Sets the queue up again if it has been inherited, or if its cache has been detached. */
 int queue_ensure(slabd_queue *queue);
 /* The same, and counts it among the senders or the receivers. */
 COLD int queue_take_role(slabd_queue *queue, enum direction direction);
+int queue_open_poller(slabd_queue *queue, enum direction direction);
 void queue_drop_roles(slabd_queue *queue);
 
 static inline bool queue_is_used_by_us(const slabd_queue *queue, const _Atomic slabd_peer *peer)
@@ -68,4 +79,9 @@ static inline int queue_ensure_role(slabd_queue *queue, enum direction direction
 	return likely(queue_is_used_by_us(queue, &queue->used_by[direction]))
 		       ? 0
 		       : queue_take_role(queue, direction);
+}
+
+static inline struct backlog *queue_backlog(const slabd_queue *queue)
+{
+	return &queue->view.header->aside[queue->aside_kind];
 }

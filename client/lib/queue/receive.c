@@ -3,22 +3,7 @@
 #include "client/lib/handoff.h"
 #include "client/lib/queue/subscription.h"
 #include "client/lib/queue/wait.h"
-#include "proto/shm/queue/work.h"
-
-/* Swaps a QUEUED word for one that says that the object is ours. Returns whether that worked. */
-static ALWAYS_INLINE bool work_receive_one(slabd_queue *queue, uint32_t index, uint64_t word,
-					   struct slabd_message *ret)
-{
-	slabd_cache *cache = queue->cache;
-	const uint64_t ours = message_take(&queue->view, index, word, taker_tag(cache));
-
-	if (unlikely(!ours))
-		return false;
-	*ret = (struct slabd_message){ .deliveries = deliveries_of(word) + 1 };
-	describe_taken(cache, index, handle_make(ours, index), &ret->object);
-	__builtin_prefetch(ret->object.data);
-	return true;
-}
+#include "client/lib/queue/work.h"
 
 /*
  * Stops a bulk receive at `tail`, since the cells beyond are ones that a bulk send is still
@@ -41,9 +26,15 @@ static int bulk_prepare(const struct queue_view *view, uint64_t head, int count)
 static ALWAYS_INLINE int work_receive_some(slabd_queue *queue, struct slabd_message *ret, int count)
 {
 	const struct queue_view *view = &queue->view;
-	uint64_t head = queue_head(view), position = head;
+	uint64_t head, position;
+	int64_t time_ms = 0;
 	int taken = 0;
 
+	if (unlikely(backlog_is_pending(queue_backlog(queue))))
+		taken = work_receive_aside(queue, ret);
+	if (unlikely(taken || queue->aside_kind == ASIDE_FAILED))
+		return taken;
+	head = position = queue_head(view);
 	if (count > 1)
 		count = bulk_prepare(view, head, count);
 	while (taken < count) {
@@ -59,14 +50,22 @@ static ALWAYS_INLINE int work_receive_some(slabd_queue *queue, struct slabd_mess
 			break;
 		word = cell_word(view, cell, QUEUED);
 		if (likely(word)) {
-			/*
-			 * The swap also fails if the daemon has only adopted the word, so look
-			 * again.
-			 */
-			if (unlikely(!work_receive_one(queue, handle_index(cell_handle(cell)), word,
-						       &ret[taken])))
+			const uint32_t index = handle_index(cell_handle(cell));
+
+			/* A repeat comes alone, so that a message which kills its receiver takes no
+			 * other along. */
+			if (unlikely(deliveries_of(word)) && taken)
+				break;
+			time_ms = time_ms ?: now_coarse_ms();
+			/* The swap also fails if the daemon has only adopted the word, so look
+			 * again. */
+			if (unlikely(!work_take(queue, index, word, time_ms, &ret[taken])))
 				continue;
 			ret[taken++].sequence = position;
+			if (unlikely(deliveries_of(word))) {
+				work_describe_repeat(queue, index, ret);
+				count = 1;
+			}
 		}
 		position++;
 	}
@@ -125,16 +124,16 @@ int slabd_receive_bulk(slabd_queue *queue, int timeout_ms, struct slabd_message 
 int slabd_queue_count(slabd_queue *queue)
 {
 	const struct queue_view *view = &queue->view;
-	const int r = queue_ensure(queue);
+	const int aside = queue_ensure(queue) ?: work_count_aside(queue);
 	uint64_t first, end;
 
-	if (r < 0)
-		return r;
+	if (aside < 0 || queue->aside_kind == ASIDE_FAILED)
+		return aside;
 	end = queue_end(view);
 	first = queue_head(view);
 	first = MAX(first, end - MIN(end, view->cell_mask + 1));
 	while (first < end &&
 	       !cell_word(view, atomic_load(queue_cell(view, first)), queue_waiting_state(view)))
 		first++;
-	return first < end ? (int)(end - first) : 0;
+	return aside + (int)position_back(end, first);
 }

@@ -1,5 +1,4 @@
 /* Putting objects into a queue. proto/shm/queue/ring.h explains the order of the steps. */
-#include <inttypes.h>
 
 #include "client/lib/debug/debug.h"
 #include "client/lib/handoff.h"
@@ -13,7 +12,7 @@ static ALWAYS_INLINE bool has_room(slabd_queue *queue, uint64_t position)
 	       position < queue_limit_refresh(queue, position);
 }
 
-/* Returns whether the object is now in the queue. If not, it is just as it was. */
+/* Returns whether the object is now in the queue. If not, it is the sender's as before. */
 static ALWAYS_INLINE bool send_one(slabd_queue *queue, slabd_handle handle, size_t length,
 				   uint64_t *position)
 {
@@ -21,15 +20,16 @@ static ALWAYS_INLINE bool send_one(slabd_queue *queue, slabd_handle handle, size
 	const struct queue_view *view = &queue->view;
 	const uint32_t index = handle_index(handle);
 	const uint64_t old_word = word_peek(&cache->view.words[index]);
-	const uint64_t old_length = word_peek(&cache->view.lengths[index]);
 	uint64_t new_word;
 
 	if (!has_room(queue, *position))
 		return false;
-	length_store(cache, index, length);
+	length_store(cache, index, old_word, length);
 	new_word = message_stage(view, handle, slot_of(cache->peer));
 
 	do {
+		if (!view->options.broadcast)
+			message_note(view, index, *position);
 		if (likely(queue_try_fill(view, handle_make(new_word, index), position))) {
 			if (unlikely(cache->debugged) && view->options.broadcast)
 				debug_renamed(cache, handle, handle_make(new_word, index));
@@ -39,8 +39,7 @@ static ALWAYS_INLINE bool send_one(slabd_queue *queue, slabd_handle handle, size
 	} while (has_room(queue, *position));
 
 	/* Another sender took the last cell. */
-	message_unstage(view, index, old_word);
-	length_store(cache, index, old_length);
+	message_unstage(&cache->view, index, old_word);
 	return false;
 }
 
@@ -90,7 +89,7 @@ static NEVER_INLINE int send_after_waiting(slabd_queue *queue, const struct slab
 int slabd_send(slabd_queue *queue, slabd_handle handle, size_t length, int timeout_ms)
 {
 	const struct slabd_object object = { .handle = handle, .size = length };
-	int r = timeout_check(timeout_ms) ?: queue_ensure_role(queue, SENDING);
+	int r = timeout_check(timeout_ms) ?: queue_ensure_role(queue, SENDING) ?: queue_check_receivers(queue);
 
 	if (unlikely(r < 0))
 		return r;
@@ -101,7 +100,7 @@ int slabd_send(slabd_queue *queue, slabd_handle handle, size_t length, int timeo
 int slabd_send_bulk(slabd_queue *queue, const struct slabd_object *objects, size_t count,
 		    int timeout_ms)
 {
-	int r = timeout_check(timeout_ms) ?: queue_ensure_role(queue, SENDING);
+	int r = timeout_check(timeout_ms) ?: queue_ensure_role(queue, SENDING) ?: queue_check_receivers(queue);
 	size_t sent = 0;
 
 	if (unlikely(r < 0 || !count))
@@ -114,52 +113,4 @@ int slabd_send_bulk(slabd_queue *queue, const struct slabd_object *objects, size
 			break;
 	}
 	return sent ? (int)sent : r;
-}
-
-static int requeue_check(slabd_queue *queue, slabd_handle handle)
-{
-	slabd_cache *cache = queue->cache;
-	uint64_t word;
-	int r = queue_ensure(queue);
-
-	if (r < 0)
-		return r;
-	if (queue->view.options.max_deliveries == 1)
-		return fail(
-			EINVAL,
-			"queue \"%s\" has no redelivery; create it with max_deliveries above 1, or send the object again",
-			queue->name);
-	r = check_held(cache, handle);
-	if (r < 0)
-		return r;
-	word = word_peek(&cache->view.words[handle_index(handle)]);
-	if (state_of(word) != LEASED || queue_number_of(word) != queue->view.number)
-		return fail(EINVAL, "object %016" PRIx64 " was not received from queue \"%s\"",
-			    handle, queue->name);
-	return cache->debugged ? debug_check_red_zone(cache, handle) : 0;
-}
-
-int slabd_requeue(slabd_queue *queue, slabd_handle handle)
-{
-	const struct queue_view *view = &queue->view;
-	const uint32_t index = handle_index(handle);
-	uint64_t lease, queued;
-	int r = requeue_check(queue, handle);
-
-	if (r < 0)
-		return r;
-	lease = word_peek(&view->cache->words[index]);
-	queued = lease_give_back(view, index, lease);
-	if (queued && !queue_fill_spare(view, handle_make(queued, index), UINT32_MAX)) {
-		message_unstage(view, index, lease);
-		return fail(ENOBUFS,
-			    "queue \"%s\" is full, and so is its room for objects that come back",
-			    queue->name);
-	}
-	note_handed_on(queue->cache, handle);
-	if (!queued)
-		return 0;
-	atomic_fetch_add(&view->header->redeliveries, 1);
-	bell_ring(&view->header->data, &view->event);
-	return 0;
 }

@@ -98,7 +98,7 @@ int slabd_queue_subscribe(slabd_queue *queue, uint32_t depth, unsigned flags)
 	broadcast_trim(view, queue_end(view), TRIM_FULLY, view->cell_mask);
 	queue_ring_if_room(view);
 	if (poller->epoll_fd >= 0)
-		poller_make_readable(poller, view->event.fd);
+		poller_make_readable(poller, &view->event);
 	return 0;
 }
 
@@ -125,8 +125,8 @@ static int message_borrow(slabd_queue *queue, uint64_t cell, struct slabd_messag
 	r = ticket_borrow_broadcast(&cache->view, cell_handle(cell), taker_tag(cache), &ticket);
 	if (r < 0)
 		return r;
-	*ret = (struct slabd_message){ .deliveries = 1 };
-	describe_taken(cache, handle_index(cell_handle(cell)), ticket, &ret->object);
+	*ret = (struct slabd_message){ .deliveries = 1, .flags = SLABD_MESSAGE_SHARED };
+	describe_borrowed(cache, handle_index(cell_handle(cell)), ticket, &ret->object);
 	return 0;
 }
 

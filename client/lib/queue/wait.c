@@ -47,6 +47,10 @@ static bool queue_has_messages(const slabd_queue *queue, uint32_t count)
 	const struct queue_view *view = &queue->view;
 	uint64_t position = queue_head(view);
 
+	if (unlikely(backlog_is_pending(queue_backlog(queue))))
+		return true;
+	if (unlikely(queue->aside_kind == ASIDE_FAILED))
+		return false;
 	if (queue->subscription.word) {
 		const uint64_t cursor =
 			atomic_load(&view->progress[queue->subscription.number].cursor);
@@ -71,6 +75,8 @@ static bool queue_is_ready(slabd_queue *queue, enum direction direction)
 
 static struct bell *bell_of(const slabd_queue *queue, enum direction direction)
 {
+	if (queue->aside_kind == ASIDE_FAILED)
+		return &queue->view.header->failure;
 	return direction == RECEIVING ? &queue->view.header->data : &queue->view.header->room;
 }
 
@@ -118,6 +124,29 @@ static int queue_check_alive(slabd_queue *queue, int64_t now)
 	return process_state_of(queue->cache)->loss.lost ? attachment_check_lost(queue->cache) : 0;
 }
 
+/* A number that changes whenever anybody receives. */
+static uint64_t queue_received(const struct queue_view *view)
+{
+	uint64_t sum = view->options.broadcast ? 0 : queue_head(view);
+
+	for (uint32_t number = 0, end = subscription_end(view); number < end; number++)
+		sum += atomic_load(&view->progress[number].cursor);
+	return sum;
+}
+
+/* After a pause, that somebody has received since the last look does not show that they still do.
+ */
+int queue_look_for_receivers(slabd_queue *queue)
+{
+	const time_t now = time(NULL), then = atomic_exchange(&queue->send_checked_at, now);
+	const uint64_t received = queue_received(&queue->view);
+	const bool has_moved = atomic_exchange(&queue->received_then, received) != received;
+	const int r = has_moved && now - then <= 1 ? 0 : attachment_check_lost(queue->cache);
+
+	queue->is_deserted = r < 0;
+	return r;
+}
+
 /* Returns whether the queue is ready after all, and then the descriptor stays readable. */
 static bool poller_arm(slabd_queue *queue, enum direction direction)
 {
@@ -127,7 +156,7 @@ static bool poller_arm(slabd_queue *queue, enum direction direction)
 	bell_arm_for_poll(bell_of(queue, direction));
 	if (!queue_is_ready(queue, direction))
 		return false;
-	poller_make_readable(poller, queue->view.event.fd);
+	poller_make_readable(poller, &queue->view.event);
 	return true;
 }
 
@@ -267,12 +296,14 @@ int slabd_queue_fd(slabd_queue *queue, int event)
 			EINVAL,
 			"the event must be POLLIN or POLLOUT, not %#x; each has a descriptor of its own",
 			event);
-	r = queue_ensure(queue);
+	r = direction == SENDING && queue->aside_kind == ASIDE_FAILED
+		    ? queue_take_role(queue, SENDING)
+		    : queue_ensure(queue);
 	if (r < 0)
 		return r;
 	pthread_mutex_lock(&queue->lock);
 	if (poller->epoll_fd < 0) {
-		r = poller_open(poller, queue->view.event.fd);
+		r = queue_open_poller(queue, direction);
 		if (r == 0 && !poller_arm(queue, direction))
 			queue_ring_other_side(queue, direction);
 	}

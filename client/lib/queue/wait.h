@@ -19,3 +19,18 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 uint64_t queue_limit_refresh(slabd_queue *queue, uint64_t wanted);
 /* For a subscriber, whose progress makes room only if it was the slowest. */
 void queue_ring_if_room(const struct queue_view *view);
+
+COLD int queue_look_for_receivers(slabd_queue *queue);
+
+/*
+ * A send that always finds room would never learn that its cache has been lost, and that nobody can
+ * receive what it sends. So once a second it looks whether anybody has, and if not, asks.
+ */
+static inline int queue_check_receivers(slabd_queue *queue)
+{
+	if (likely(time(NULL) ==
+			   atomic_load_explicit(&queue->send_checked_at, memory_order_relaxed) &&
+		   !atomic_load_explicit(&queue->is_deserted, memory_order_relaxed)))
+		return 0;
+	return queue_look_for_receivers(queue);
+}

@@ -159,7 +159,7 @@ class Cache:
     def queue(self, name: str, **options: int) -> Queue:
         """Creates a queue, or opens one that agrees.
 
-        The options are depth, max_deliveries, broadcast, retain and spin_us.
+        The options are depth, max_deliveries, keep_failed, broadcast, retain and spin_us.
         """
         return Queue(self, name, self._open().queue(name, options))
 

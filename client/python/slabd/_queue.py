@@ -69,6 +69,11 @@ class Queue:
         async with self._turns.take(select.POLLIN):
             return await when_ready(lambda: self.receive(0), lambda: opened.fd(select.POLLIN))
 
+    def failed(self) -> Queue:
+        """The queue of this one's failed messages. What is dropped unreleased stays there."""
+        self._open()
+        return self.cache.open_queue(f"{self.name}/failed")
+
     def subscribe(self, depth: int = 0, *, drop_oldest: bool = False) -> None:
         """For a broadcast. A depth of 0 is the queue's."""
         self._open().subscribe(depth, drop_oldest)

@@ -43,6 +43,8 @@ const char *const array_names[ARRAYS] = {
 	[ARRAY_FIRST_SEEN] = "first_seen",
 	[ARRAY_DEBUG_RECORDS] = "debug_records",
 	[ARRAY_TICKETS] = "tickets",
+	[ARRAY_NOTES] = "notes",
+	[ARRAY_SAVED_LEASES] = "saved_leases",
 };
 
 /* At such a stride, all objects would begin in a few of the CPU's cache sets. */
@@ -171,6 +173,8 @@ uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uin
 		return geometry->has_debug_records ? index * sizeof(struct debug_record) : 0;
 	case ARRAY_TICKETS:
 		return index * sizeof(atomic_word) * geometry->max_readers;
+	case ARRAY_SAVED_LEASES:
+		return index * sizeof(struct saved_lease);
 	default:
 		return index * sizeof(atomic_word);
 	}
@@ -202,7 +206,7 @@ int geometry_compute(struct geometry *geometry, const struct options *options)
 		.size = HEADER_AT,
 	};
 	(options->min_object_size ? shape_classes : shape_one_size)(geometry, options);
-	if (!has_classes(geometry) && geometry->slabs > CACHE_SIZE_MAX / geometry->slab_size)
+	if (!options->min_object_size && geometry->slabs > CACHE_SIZE_MAX / geometry->slab_size)
 		return fail(EINVAL,
 			    "a limit of %" PRIu64 " objects of %" PRIu64
 			    " bytes needs more than the 16 TiB that a cache may span",
@@ -247,6 +251,8 @@ void view_init(struct view *view, const struct geometry *geometry, void *base)
 		.first_seen = (void *)(bytes + at[ARRAY_FIRST_SEEN]),
 		.debug_records = (void *)(bytes + at[ARRAY_DEBUG_RECORDS]),
 		.tickets = (void *)(bytes + at[ARRAY_TICKETS]),
+		.notes = (void *)(bytes + at[ARRAY_NOTES]),
+		.saved_leases = (void *)(bytes + at[ARRAY_SAVED_LEASES]),
 		.opened = geometry->limit,
 	};
 	for (uint32_t level = 0; level < geometry->hint_levels; level++)

@@ -28,6 +28,21 @@
 #define RELEASES_LISTED 32
 #define PAGE_CLAIMS 16
 
+/* Whether any messages of some kind may be set aside: they may if these differ. See lease.h. */
+struct backlog {
+	atomic_word added, cleared;
+};
+
+/* What a lease was, while its holder hands it on. */
+struct saved_lease {
+	atomic_word word, note, length;
+	atomic_word
+		unreported_holder; /* of a message that has failed, until the daemon has said so */
+};
+
+/* In `peers`, from a client's clean close until the daemon has seen it. No peer has slot 0. */
+#define PEER_CLOSED (UINT64_C(1) << 63)
+
 /* A destroyed cache keeps the page that has all up to `released_bell`. */
 struct header {
 	/* Fast paths read these, and they are seldom written. */
@@ -60,6 +75,15 @@ struct header {
 	/* By class: one more than the highest index that a refill has begun at in this tick. */
 	_Atomic uint32_t reached[CLASSES_MAX];
 
+	struct backlog failed; /* those that may give way, of all queues */
+	atomic_word given_way;
+	_Atomic uint32_t has_droppable; /* a broadcast may keep messages only for those who drop */
+
+	/* The slots whose attachments may have given their pages to a device; see view_is_pinned().
+	 */
+	atomic_word pinning_slots[SLOTS / 64];
+	_Atomic uint32_t punching; /* a worker of the daemon may be punching just now */
+
 	atomic_word misuse_count;
 	struct misuse misuses[MISUSES_KEPT]; /* the latest */
 };
@@ -79,11 +103,13 @@ enum array {
 	ARRAY_FIRST_SEEN,
 	ARRAY_DEBUG_RECORDS,
 	ARRAY_TICKETS,
+	ARRAY_NOTES,
+	ARRAY_SAVED_LEASES,
 	ARRAYS,
 };
 
 /* An array that is added after this one is lacking in older caches, where its offset is 0. */
-#define LAST_ARRAY_OF_EVERY_CACHE ARRAY_TICKETS
+#define LAST_ARRAY_OF_EVERY_CACHE ARRAY_SAVED_LEASES
 
 /* As in the reply to Attach. */
 extern const char *const array_names[ARRAYS];
@@ -127,10 +153,12 @@ struct view {
 	atomic_word *table;
 	struct geometry geometry;
 	atomic_word *lengths;	 /* written by a sender before it hands the object on */
-	atomic_word *first_seen; /* when the daemon first saw it on offer */
+	atomic_word *first_seen; /* see first_seen.h */
+	atomic_word *notes;	 /* this and the next are for messages; see lease.h */
+	struct saved_lease *saved_leases;
 	atomic_word *tickets;
 	struct debug_record *debug_records;
-	atomic_word *peers; /* by slot: the ID of the living peer, or 0 */
+	atomic_word *peers; /* by slot: the ID of the living peer, PEER_CLOSED or 0 */
 	atomic_word *hints[HINT_LEVELS_MAX];
 
 	/*
@@ -240,4 +268,18 @@ static inline bool handle_is_present(const struct view *view, uint64_t handle)
 static inline bool slab_can_be_read(const struct view *view, uint32_t slab)
 {
 	return handle_is_present(view, handle_make(0, slab_start(&view->geometry, slab)));
+}
+
+/*
+ * Whether a device may have pinned the cache's pages, which would go stale if they were punched. A
+ * worker sets `punching` and then looks here. A client sets its bit and then waits for
+ * `punching` to be 0. So no punch follows a pin.
+ */
+static inline bool view_is_pinned(const struct view *view)
+{
+	uint64_t any = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(view->header->pinning_slots); i++)
+		any |= atomic_load(&view->header->pinning_slots[i]);
+	return any;
 }

@@ -18,6 +18,8 @@ static const char *explain_free(enum cause cause)
 		return "nobody took it in time, and it expired";
 	case CAUSE_PEER_GONE:
 		return "the process that it belonged or was addressed to is gone";
+	case CAUSE_GAVE_WAY:
+		return "it was a failed message, and its memory was needed";
 	default:
 		return "its object is free";
 	}

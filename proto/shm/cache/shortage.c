@@ -1,6 +1,6 @@
 #include "proto/shm/cache/shortage.h"
 
-static void released_bell_ring(const struct view *view)
+void shortage_wake(const struct view *view)
 {
 	static const struct kept_fd no_pollers = { .fd = -1 };
 
@@ -23,10 +23,10 @@ uint32_t shortage_begin(const struct view *view)
  */
 void shortage_end(const struct view *view)
 {
-	released_bell_ring(view);
+	shortage_wake(view);
 	if (atomic_load(&view->header->waiters))
 		atomic_store(&view->header->waiters, 0);
-	released_bell_ring(view);
+	shortage_wake(view);
 }
 
 /* An object that has been taken has another generation, so its entry never becomes true again. */
@@ -66,7 +66,7 @@ void shortage_relieve(const struct view *view, uint32_t index)
 		!view_is_quick_to_scan(view) || bell_is_armed(&view->header->released_bell);
 
 	if (is_of_use && list_add(view, index))
-		released_bell_ring(view);
+		shortage_wake(view);
 	else
 		shortage_end(view);
 }

@@ -29,6 +29,8 @@ static inline bool view_is_quick_to_scan(const struct view *view)
 
 /* Returns the number of the shortage that there now is, which is never 0. */
 uint32_t shortage_begin(const struct view *view);
+/* Has every waiter look again. */
+void shortage_wake(const struct view *view);
 /* Also wakes every waiter. */
 void shortage_end(const struct view *view);
 /* For an object that has become FREE while `waiters` was not 0. */

@@ -48,6 +48,9 @@ static uint64_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end
 			/* Only a sweep changes a dead owner's words, so a plain store is safe. */
 			object_release(&words[index], word, CAUSE_PEER_GONE);
 			orphans |= bit_of(index);
+		} else if (state_of(word) == LEASED && judge(word, index, context)) {
+			object_release(&words[index], word, CAUSE_RELEASED);
+			others |= bit_of(index);
 		} else if (state_of(word) == FREE ||
 			   (word_is_handed_on(word) &&
 			    object_sweep(view, index, word, judge, context, tally))) {

@@ -13,7 +13,7 @@
  *	SHARED		0; see ticket.h	enum cause, if it was once PUBLISHED
  *	PUBLISHED	publisher, or 0	0; or in a broadcast, its tickets and the queue's number
  *	LEASED		receiver	deliveries so far, and a queue's number
- *	QUEUED		sender, or 0	the same
+ *	QUEUED		sender, or 0	the same; see lease.h for those that are set aside
  *
  * Only a living peer writes its own slot into a word, and a slot is swept before it is reused, so
  * an owner needs no incarnation. A taker is named by somebody else, who may be arbitrarily late.
@@ -44,6 +44,7 @@ enum cause {
 	CAUSE_REVOKED,
 	CAUSE_EXPIRED,
 	CAUSE_PEER_GONE,
+	CAUSE_GAVE_WAY, /* it was a failed message, and its memory was needed */
 	CAUSES,
 };
 

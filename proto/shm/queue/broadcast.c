@@ -1,5 +1,7 @@
 #include "proto/shm/queue/broadcast.h"
 
+#include "proto/shm/cache/shortage.h"
+
 int broadcast_join(const struct queue_view *queue, uint64_t subscription)
 {
 	const uint64_t retained = MIN(queue->options.retain, subscription_depth(subscription));
@@ -39,19 +41,23 @@ uint64_t broadcast_limit(const struct queue_view *queue)
 }
 
 /* The oldest position that anybody may still want. */
-static uint64_t trim_floor(const struct queue_view *queue, uint64_t reached, enum trim_kind kind)
+static uint64_t trim_floor(const struct queue_view *queue, uint64_t reached, enum trim_kind kind,
+			   bool *ret_any_drops)
 {
 	uint64_t floor = position_back(reached, queue->options.retain);
 
-	for (uint32_t number = 0, end = subscription_end(queue); number < end && floor; number++) {
+	for (uint32_t number = 0, end = subscription_end(queue); number < end; number++) {
 		const uint64_t subscription = atomic_load(&queue->subscriptions[number]);
 		uint64_t next;
 
 		if (!subscription_depth(subscription))
 			continue;
+		if (subscription_drops(subscription) && kind == TRIM_FOR_ROOM)
+			continue;
+		*ret_any_drops |= subscription_drops(subscription);
 		next = subscription_next(
 			subscription,
-			kind == TRIM_FULLY ? atomic_load(&queue->progress[number].cursor) : 0,
+			kind != TRIM_QUICKLY ? atomic_load(&queue->progress[number].cursor) : 0,
 			reached);
 		floor = MIN(floor, next);
 	}
@@ -71,7 +77,14 @@ static void cell_withdraw(const struct queue_view *queue, uint64_t cell)
 bool broadcast_trim(const struct queue_view *queue, uint64_t reached, enum trim_kind kind,
 		    uint64_t most)
 {
-	const uint64_t floor = trim_floor(queue, reached, kind);
+	_Atomic uint32_t *has_droppable = &queue->cache->header->has_droppable;
+	bool any_drops = false;
+	const uint64_t floor = trim_floor(queue, reached, kind, &any_drops);
+
+	if (any_drops && !atomic_load(has_droppable)) {
+		atomic_store(has_droppable, true);
+		shortage_wake(queue->cache);
+	}
 
 	for (; floor && most; most--) {
 		const uint64_t head = queue_head(queue);
@@ -86,4 +99,14 @@ bool broadcast_trim(const struct queue_view *queue, uint64_t reached, enum trim_
 		position_advance(&queue->header->head, head, head + 1);
 	}
 	return floor != 0;
+}
+
+/* An eighth at a time, since each try of the acquire that follows may scan the whole cache. */
+bool broadcast_give_way(const struct queue_view *queue)
+{
+	const uint64_t head = queue_head(queue), end = queue_end(queue);
+
+	broadcast_trim(queue, end, TRIM_FOR_ROOM,
+		       1 + MIN(position_back(end, head), queue->cell_mask) / 8);
+	return queue_head(queue) != head;
 }

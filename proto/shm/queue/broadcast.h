@@ -69,8 +69,13 @@ enum trim_kind {
 	/* For a sender that has room. It reads no cursor, and so no line that subscribers write. */
 	TRIM_QUICKLY,
 	TRIM_FULLY,
+	TRIM_FOR_ROOM, /* it pays no heed to subscribers that drop */
 };
 
 /* Trims up to `most` messages. Returns whether there are more to trim. */
 bool broadcast_trim(const struct queue_view *queue, uint64_t reached, enum trim_kind kind,
 		    uint64_t most);
+
+/* Frees some of the oldest messages that only subscribers who drop still want. Returns whether any.
+ */
+bool broadcast_give_way(const struct queue_view *queue);

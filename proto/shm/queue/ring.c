@@ -1,8 +1,8 @@
 #include "proto/shm/queue/ring.h"
 
-/* For a send that the daemon has to finish. */
+/* A broadcast keeps one more than its depth, and a migration may have sends to finish. */
 #define SPARE_CELLS 16
-/* For leases that come back while the queue is full. */
+/* For messages that are requeued while the queue is full. */
 #define SPARE_CELLS_FOR_REDELIVERY 4096
 
 static void *region_place(char *base, uint64_t *end, uint64_t size)

@@ -16,13 +16,15 @@
  * - A sender that finds a cell filled moves `tail` past it, since its filler may have stopped.
  * - Whoever has read a cell reads `tail` or `head` again, since the ring may have gone round.
  * - After a sender's death the daemon first adopts its words that are in a cell, by clearing their
- *   slot. Any word that still has the slot is in no cell, and the daemon finishes sending it.
+ *   slot. Any word that still has the slot is in no cell, and the daemon takes the send back.
+ *   To finish it would let it arrive after a send that began after the death.
  * - A sweep touches only the words of those whom it marked as dead before it began to adopt.
  */
 #pragma once
 
 #include "proto/options/queue.h"
 #include "proto/shm/bell.h"
+#include "proto/shm/cache/lease.h"
 #include "proto/shm/cache/ticket.h"
 
 /*
@@ -36,19 +38,21 @@
 struct queue_header {
 	APART atomic_word head; /* positions count from 0, and never wrap */
 	APART atomic_word tail;
-	struct bell data, room;
+	struct bell data, room, failure;
 	APART _Atomic uint32_t subscription_end; /* none from here on was ever used */
 	_Atomic uint32_t destroyed;
 	_Atomic uint32_t
 		joins; /* tells senders that the room which they last saw may be less now */
+	struct backlog aside[ASIDE_KINDS];
 	APART atomic_word redeliveries; /* these three are only for people to read */
-	atomic_word abandoned;
+	atomic_word abandoned;		/* messages that have failed */
 	atomic_word dropped;
 };
 
-/* By slot: how many of the attachment's slabd_queues have sent, and have received. */
+/* By slot: how many of the attachment's slabd_queues have sent, have received, and watch the
+ * eventfd. */
 struct queue_roles {
-	_Atomic uint16_t senders, receivers;
+	_Atomic uint16_t senders, receivers, pollers;
 };
 
 /* What a subscriber writes for each message, on lines of its own. */
@@ -202,10 +206,9 @@ static ALWAYS_INLINE uint64_t message_stage(const struct queue_view *queue, uint
 }
 
 /* Takes that step back, if there was no cell. No cell has named the word, so nobody has used it. */
-static inline void message_unstage(const struct queue_view *queue, uint32_t index,
-				   uint64_t old_word)
+static inline void message_unstage(const struct view *view, uint32_t index, uint64_t old_word)
 {
-	atomic_store(&queue->cache->words[index], old_word);
+	atomic_store(&view->words[index], old_word);
 }
 
 /* Clears the sender's slot, unless the object has been received or trimmed since `word` was read.

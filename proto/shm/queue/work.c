@@ -1,15 +1,80 @@
 #include "proto/shm/queue/work.h"
 
-uint64_t lease_give_back(const struct queue_view *queue, uint32_t index, uint64_t lease)
+#include "proto/shm/cache/first_seen.h"
+#include "proto/shm/cache/shortage.h"
+
+uint64_t message_recall(const struct view *view, uint32_t index, uint64_t queued)
 {
-	/* The new generation ends the handle that the receiver had. */
+	const uint64_t word = lease_behind(view, index, queued)
+				      ?: word_moved(queued, HELD, tag_make(slot_of(queued), 0));
+
+	message_unstage(view, index, word);
+	return word;
+}
+
+bool lease_fails(const struct queue_view *queue, uint32_t index, uint64_t lease, enum lease_end how)
+{
+	return lease_note(queue->cache, index, lease) & NOTE_FAILED ||
+	       deliveries_of(lease) >=
+		       (how == LEASE_CLOSED ? DELIVERIES_MAX : queue->options.max_deliveries);
+}
+
+static uint64_t note_ended(uint64_t note, enum lease_end how)
+{
+	return (note & ~(NOTE_ASIDE | NOTE_DIED | NOTE_REQUEUED)) |
+	       (how == LEASE_DIED ? NOTE_DIED : NOTE_REQUEUED);
+}
+
+enum aside_kind lease_set_aside(const struct queue_view *queue, uint32_t index, uint64_t lease,
+				enum lease_end how, uint64_t holder)
+{
+	const struct view *view = queue->cache;
+	const bool fails = lease_fails(queue, index, lease, how);
+	/* The new generation ends the handle that the holder had. */
+	const uint64_t word = word_advanced(lease, QUEUED, detail_of(lease));
+	uint64_t note = lease_note(view, index, lease);
+
+	/* One that has been read from the failed queue keeps the reason for which it went there. */
+	if (!(note & NOTE_FAILED)) {
+		note = note_ended(note, how) | NOTE_ASIDE | (fails ? NOTE_FAILED : 0);
+		atomic_store(&view->saved_leases[index].unreported_holder, fails ? holder : 0);
+		atomic_fetch_add(fails ? &queue->header->abandoned : &queue->header->redeliveries,
+				 1);
+	}
+	lease_restore(view, index, lease, note);
+	first_seen_store(view, index, word, now_ms());
+	atomic_store(&view->words[index], word);
+	return fails ? ASIDE_FAILED : ASIDE_REPEAT;
+}
+
+void aside_announce(const struct queue_view *queue, enum aside_kind kind)
+{
+	struct queue_header *header = queue->header;
+
+	backlog_add(&header->aside[kind]);
+	bell_ring(kind == ASIDE_FAILED ? &header->failure : &header->data, &queue->event);
+	if (kind == ASIDE_FAILED && !queue->options.keep_failed) {
+		backlog_add(&queue->cache->header->failed);
+		shortage_wake(queue->cache);
+	}
+}
+
+bool lease_requeue(const struct queue_view *queue, uint32_t index, uint64_t lease)
+{
+	const struct view *view = queue->cache;
 	const uint64_t queued = word_advanced(lease, QUEUED, tag_of(lease));
 
-	if (deliveries_of(lease) >= queue->options.max_deliveries) {
-		object_free(queue->cache, index, lease, CAUSE_PEER_GONE);
-		atomic_fetch_add(&queue->header->abandoned, 1);
-		return 0;
+	/* If this process dies before a cell is filled, the daemon finds the lease by what is
+	 * saved. */
+	lease_save(view, index, lease);
+	lease_restore(view, index, lease,
+		      note_ended(lease_note(view, index, lease), LEASE_REQUEUED));
+	atomic_store(&view->words[index], queued);
+	if (!queue_fill_spare(queue, handle_make(queued, index), UINT32_MAX)) {
+		message_unstage(view, index, lease);
+		return false;
 	}
-	atomic_store(&queue->cache->words[index], queued);
-	return queued;
+	atomic_fetch_add(&queue->header->redeliveries, 1);
+	bell_ring(&queue->header->data, &queue->event);
+	return true;
 }

@@ -1,30 +1,56 @@
 /*
- * A work queue, in which each message goes to one receiver. With redelivery, the receiver holds it
- * under a lease, which ends as any holding does, or by going back to the queue.
+ * A work queue, in which each message goes to one receiver. The receiver holds it under a lease,
+ * which ends as any holding does, or by coming back unfinished. ../cache/lease.h has what becomes
+ * of it then.
  *
- * tests/model shows this rule to be needed:
- *
- * - A receiver swaps the word before it moves `head`. If the swap fails, it reads the word again.
+ * A receiver swaps the word before it moves `head`. If the swap fails, it reads the word again.
+ * tests/model shows both to be needed.
  */
 #pragma once
 
+#include "proto/shm/cache/lease.h"
 #include "proto/shm/queue/ring.h"
 
-/* Swaps a QUEUED word for one that says that the object is `tag`'s. Returns that, or 0. */
-static ALWAYS_INLINE uint64_t message_take(const struct queue_view *queue, uint32_t index,
-					   uint64_t word, uint32_t tag)
+/* A sender does this before each try at a cell, since the message is no longer its own after that.
+ */
+static inline void message_note(const struct queue_view *queue, uint32_t index, uint64_t position)
 {
-	const uint32_t lease =
-		tag_make(slot_of(tag), queue_detail(queue->number, deliveries_of(word) + 1));
-	const uint64_t taken = queue->options.max_deliveries > 1
-				       ? word_advanced(word, LEASED, lease)
-				       : word_advanced(word, HELD, tag);
+	const uint64_t options = (queue->options.max_deliveries == 1 ? NOTE_NO_REPEATS : 0) |
+				 (queue->options.keep_failed ? NOTE_KEEP_FAILED : 0);
 
-	return likely(word_swap(&queue->cache->words[index], word, taken)) ? taken : 0;
+	atomic_store_explicit(&queue->cache->notes[index], options | (position & NOTE_SEQUENCE),
+			      memory_order_relaxed);
+}
+
+/* Swaps a QUEUED word for a lease with that many deliveries. Returns the lease, or 0. */
+static ALWAYS_INLINE uint64_t message_take(const struct view *view, uint32_t index, uint64_t word,
+					   uint32_t slot, uint32_t deliveries)
+{
+	const uint64_t lease = word_advanced(
+		word, LEASED, tag_make(slot, queue_detail(queue_number_of(word), deliveries)));
+
+	return likely(word_swap(&view->words[index], word, lease)) ? lease : 0;
 }
 
 /*
- * Ends a lease unfinished, for its holder or after its death. Returns the word as QUEUED again,
- * which still needs a cell; or 0 if its deliveries were used up, and it is now free.
+ * For a dead sender's word that is in no cell. Makes it the lease that it was, or else plainly
+ * HELD, and returns it as that.
  */
-uint64_t lease_give_back(const struct queue_view *queue, uint32_t index, uint64_t lease);
+uint64_t message_recall(const struct view *view, uint32_t index, uint64_t queued);
+
+enum lease_end {
+	LEASE_REQUEUED,
+	LEASE_CLOSED, /* its holder closed the cache */
+	LEASE_DIED,
+};
+
+/* Whether a lease that ends so has failed, or had already. */
+bool lease_fails(const struct queue_view *queue, uint32_t index, uint64_t lease,
+		 enum lease_end how);
+/* For its holder, or after its end for the daemon. The message must then be announced. */
+enum aside_kind lease_set_aside(const struct queue_view *queue, uint32_t index, uint64_t lease,
+				enum lease_end how, uint64_t holder);
+/* Tells those who wait for such a message, or for its memory. */
+void aside_announce(const struct queue_view *queue, enum aside_kind kind);
+/* Puts a lease that has not failed at the back of the ring. Returns false if no cell is free. */
+bool lease_requeue(const struct queue_view *queue, uint32_t index, uint64_t lease);

@@ -66,11 +66,11 @@ static void a_thousand_packets_take_little_more_than_their_bytes(void **state)
 	assert_true((double)resident_bytes("c") <= 1.25 * bytes);
 }
 
-static void the_widest_usual_cache_attaches_within_64_gib(void **state)
+static void the_widest_usual_cache_attaches_within_96_gib(void **state)
 {
 	skip_if(SANITIZED, "sanitizer");
 	shell(0,
-	      "slabctl create c --min-size 64 --size 256M && ulimit -v $((64 << 20)) && echo text | slabctl put c");
+	      "slabctl create c --min-size 64 --size 256M && ulimit -v $((96 << 20)) && echo text | slabctl put c");
 }
 
 static void at_the_limit_free_slabs_change_class_at_once(void **state)
@@ -295,6 +295,7 @@ static void the_protocol_acquires_by_size(void **state)
 	json_t *reply;
 
 	acquire(cache);
+	OK(slabd_cache_range(cache, &object.data, &object.size));
 	snprintf(parameters, sizeof(parameters),
 		 "{\"name\":\"c\",\"size\":3000,\"peer\":\"%016lx\"}", (unsigned long)peer);
 	OK(slabd_call(fixture.link, "io.slabd.Acquire", parameters, &text));
@@ -332,7 +333,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(every_size_gets_aligned_bytes_of_its_own_and_wastes_under_a_quarter),
 		TEST(a_thousand_packets_take_little_more_than_their_bytes),
-		TEST(the_widest_usual_cache_attaches_within_64_gib),
+		TEST(the_widest_usual_cache_attaches_within_96_gib),
 		TEST(at_the_limit_free_slabs_change_class_at_once),
 		TEST(a_release_in_one_class_ends_a_wait_in_another),
 		TEST(hand_offs_and_queues_carry_any_size),

@@ -216,6 +216,7 @@ static void a_client_without_the_library_costs_the_others_no_scan(void **state)
 	FAILS(slabd_acquire(cache, &object), ENOSPC, "limit");
 	scans = count_of("c", "scans");
 	attached = attach_without_the_library();
+	assert_true(attached >= 0);
 	assert_int_equal(count_of("c", "attachments"), 2);
 	for (int i = 0; i < 10; i++)
 		FAILS(slabd_try_acquire(cache, &object), ENOSPC, "limit");

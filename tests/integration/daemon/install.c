@@ -30,7 +30,12 @@ static void the_system_unit_is_valid_and_hardened(void **state)
 
 static void the_demo_runs_to_its_end(void **state)
 {
-	assert_contains(shell(0, "client/examples/demo.sh $BUILD"), "they are back");
+	const char *output = shell(0, "client/examples/demo.sh $BUILD");
+
+	assert_contains(output, "599 of 600 jobs were done");
+	assert_contains(output, "  job 42\n");
+	assert_contains(output, "sent 1 message again");
+	assert_contains(output, "they are back");
 }
 
 int main(void)

@@ -58,7 +58,8 @@ static void handles_have_2_to_the_32_positions(void **state)
 	for (size_t i = 0; i < readers; i++)
 		OK(slabd_borrow(cache, last.handle, &object));
 	assert_int_equal((uint32_t)object.handle, limit * (readers + 1));
-	assert_ptr_equal(object.data, last.data);
+	*(char *)last.data = 'x';
+	assert_int_equal(*(char *)object.data, 'x');
 	OK(slabd_release(cache, object.handle));
 }
 
@@ -77,13 +78,13 @@ static void a_cache_spans_16_tib(void **state)
 
 static void a_users_bookkeeping_spans_8_tib(void **state)
 {
-	/* With these options, it is a little over 32 GiB for each cache. */
+	/* With these options, it is a little over 32.2 GiB for each cache. */
 	const char *create = "slabctl create c%s --size 1 --max-readers 1024 --limit 4190211";
 	char each[128];
 
 	skip_if(SANITIZED, "sanitizer");
 	snprintf(each, sizeof(each), create, "$n");
-	shell(0, "for n in {1..255}; do %s || exit; done", each);
+	shell(0, "for n in {1..254}; do %s || exit; done", each);
 	assert_contains(shell(1, create, "256"), "budget of 8 TiB of address space");
 }
 

@@ -99,8 +99,11 @@ static void a_newline_for_a_nul_is_explained(void **state)
 
 static void ctrl_c_is_not_repeated_and_nohup_is_obeyed(void **state)
 {
+	/* The command leaves the terminal's foreground group, so a SIGINT could come only from
+	 * slabd. */
 	shell(0,
-	      "env --default-signal slabd -- sh -c 'kill -INT $PPID; slabctl list; slabctl list'");
+	      "cd $TEST_DIRECTORY; (until [ -e ready ]; do sleep 0.01; done; printf '\\003'; sleep 0.3; : >pressed) | "
+	      "env --default-signal script -qec \"exec slabd -- setsid -w sh -c ': >ready; until [ -e pressed ]; do sleep 0.01; done'\" /dev/null");
 	daemon_stop();
 	daemon_start("trap '' HUP;", "");
 	kill(fixture.daemon, SIGHUP);

@@ -1,4 +1,5 @@
 /* Elastic, as judged by the kernel's count of resident memory. */
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "tests/support/support.h"
@@ -76,10 +77,12 @@ static void shrink_replies_when_the_memory_is_back(void **state)
 static void holes_that_a_client_filled_are_punched_again(void **state)
 {
 	slabd_cache *cache = CREATE("c", .object_size = MIB, .limit = 16);
-	size_t size;
-	void *start;
+	const struct view *view = cache_view(cache);
+	char *start = (char *)view->header - view->geometry.at[ARRAY_HEADER] +
+		      view->geometry.at[ARRAY_OBJECTS];
+	const size_t size = view->geometry.range_bytes;
 
-	OK(slabd_cache_range(cache, &start, &size));
+	assert_int_equal(mprotect(start, size, PROT_READ | PROT_WRITE), 0);
 	kill(fixture.daemon, SIGSTOP);
 	memset(start, 1, size);
 	assert_true(resident_bytes("c") >= (int64_t)(8 * MIB));

@@ -343,6 +343,33 @@ static void a_full_host_gets_free_slabs_back_and_refuses_growth(void **state)
 	EVENTUALLY(slabd_acquire(cache, objects) == 0);
 }
 
+static void growth_waits_for_a_cache_that_is_being_destroyed(void **state)
+{
+	configure("[daemon]\nmemory = 100 MiB");
+	for (int round = 0; round < 8; round++) {
+		char name[16];
+		slabd_cache *job;
+
+		snprintf(name, sizeof(name), "job%d", round);
+		job = CREATE(name, .object_size = 64 * MIB, .limit = 1,
+			     .flags = SLABD_CACHE_TEMPORARY);
+		acquire(job);
+		cache_close(job);
+	}
+}
+
+/* The daemon gets a cgroup of ours. */
+static void a_cgroups_lower_limit_counts_and_its_dentries_are_spare(void **state)
+{
+	need_root();
+	shell(0,
+	      "cd $TEST_DIRECTORY; mkdir cgroup; cd cgroup; echo max >memory.max; echo $((64 << 20)) >memory.high; "
+	      "echo $((60 << 20)) >memory.current; echo slab_reclaimable $((30 << 20)) >memory.stat");
+	restart_with(
+		"exec unshare -m sh -c 'mount --bind $TEST_DIRECTORY/cgroup /sys/fs/cgroup; shift; exec \"$@\"' sh");
+	shell(0, "slabctl --json metrics | jq -e '.memory.spare_bytes == 34 * 1024 * 1024'");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -358,6 +385,8 @@ int main(void)
 		TEST(a_socket_is_sent_the_bytes_and_may_hang_up),
 		TEST(only_stalls_that_reach_the_threshold_are_pressure),
 		TEST(a_full_host_gets_free_slabs_back_and_refuses_growth),
+		TEST(growth_waits_for_a_cache_that_is_being_destroyed),
+		TEST(a_cgroups_lower_limit_counts_and_its_dentries_are_spare),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -107,15 +107,6 @@ static void every_cache_that_was_created_is_kept(void **state)
 	      "((made > 20 && $(slabctl list | wc -l) == made + 1))'");
 }
 
-static void only_the_daemon_is_obeyed(void **state)
-{
-	CREATE("c", .object_size = 1);
-	shell(0,
-	      "printf 'FDSTOREREMOVE=1\\nFDNAME=l1' | socat -u - UNIX-SENDTO:$SLABD_SOCKET.notify");
-	manager_kill_daemon();
-	assert_int_equal(count_of("c", "attachments"), 1);
-}
-
 /* The limit itself, or as near as this machine's limit on descriptors allows. */
 static void ten_thousand_caches_restart(void **state)
 {
@@ -132,6 +123,40 @@ static void ten_thousand_caches_restart(void **state)
 	print_message("%ld caches\n", count);
 }
 
+static void the_socket_for_notices_has_no_name_to_remove(void **state)
+{
+	assert_string_equal(
+		shell(0,
+		      "slabd --supervise -- sh -c 'slabctl create c --size 1 && ls $(dirname $SLABD_SOCKET)'"),
+		"socket\n");
+}
+
+static void signals_reach_the_command(void **state)
+{
+	shell(0,
+	      "cd $TEST_DIRECTORY; set -m; for mode in '' --supervise; do for signal in INT QUIT USR1 HUP RTMIN; do rm -f ready; "
+	      "slabd $mode -- bash -c \"trap 'exit 7' $signal; >ready; for _ in {1..999}; do sleep 0.01; done\" & "
+	      "until [ -e ready ]; do sleep 0.01; done; kill -$signal $!; wait $!; [ $? = 7 ] || exit; done; done");
+}
+
+static void a_destroy_at_the_limit_on_descriptors_leaks_none(void **state)
+{
+	shell(0,
+	      "ulimit -n 400; printf '[daemon]\\nuser-queues=999' >$TEST_DIRECTORY/many; slabd --supervise --config $TEST_DIRECTORY/many -- bash -c 'count() { find /proc/$PPID/fd -lname \"/memfd:*\" -o -lname \"*eventfd*\" | wc -l; }; "
+	      "slabctl create c --size 1k --limit 16; n=0; while slabctl create-queue c q$n; do ((++n)); done; "
+	      "((n > 100)) && slabctl destroy c && for _ in {1..999}; do (($(count))) || exit 0; sleep 0.01; done; exit 1'");
+}
+
+static void only_the_daemon_is_obeyed(void **state)
+{
+	CREATE("c", .object_size = 1);
+	shell(0,
+	      "printf 'FDSTOREREMOVE=1\\nFDNAME=l1' | socat -u - UNIX-SENDTO:$(find /proc/%d/fd -lname '*.notify*')",
+	      supervisor);
+	manager_kill_daemon();
+	assert_int_equal(count_of("c", "attachments"), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -143,8 +168,11 @@ int main(void)
 		MANAGED_TEST(a_command_runs_once_and_keeps_its_caches),
 		MANAGED_TEST(what_would_lose_caches_or_files_is_refused),
 		MANAGED_TEST(every_cache_that_was_created_is_kept),
-		MANAGED_TEST(only_the_daemon_is_obeyed),
 		MANAGED_TEST(ten_thousand_caches_restart),
+		TEST(the_socket_for_notices_has_no_name_to_remove),
+		TEST(signals_reach_the_command),
+		TEST(a_destroy_at_the_limit_on_descriptors_leaks_none),
+		MANAGED_TEST(only_the_daemon_is_obeyed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

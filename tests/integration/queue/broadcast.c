@@ -208,6 +208,31 @@ static void a_message_has_at_most_max_readers_borrowers_whoever_has_left(void **
 	assert_sound("c");
 }
 
+static void what_waits_only_for_those_who_drop_never_fills_the_cache(void **state)
+{
+	for (int with_classes = 0; with_classes < 2; with_classes++) {
+		const char *name = with_classes ? "classes" : "plain";
+		slabd_cache *sender = CREATE_EITHER(name, with_classes, 64 * KIB, 8),
+			    *bystander = cache_open(name);
+		slabd_queue *all = QUEUE(sender, "all", BROADCAST),
+			    *preview = subscriber(bystander, "all", 0, SLABD_DROP_OLDEST);
+		struct slabd_message kept;
+		struct slabd_object frame;
+
+		for (int number = 0; number < 50; number++)
+			OK(send_number(sender, all, number, 0));
+		/* One who does not have the queue open asks the daemon. */
+		OK(slabd_acquire_size(cache_open(name), with_classes ? 100 : 64 * KIB, &frame));
+		while (slabd_receive(preview, 0, &kept) == 0)
+			;
+		assert_int_equal(number_in(&kept.object), 49);
+		while (slabd_acquire_wait(sender, 100, &frame) == 0 &&
+		       slabd_send(all, frame.handle, 8, 0) == 0)
+			OK(slabd_receive(preview, 0, &kept));
+		assert_contains(slabd_last_error(), "and borrows 7");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -219,6 +244,7 @@ int main(void)
 		TEST(a_queue_has_1024_subscribers_and_refuses_bad_ones),
 		TEST(a_borrow_that_races_with_the_trim_neither_fails_nor_leaks),
 		TEST(a_message_has_at_most_max_readers_borrowers_whoever_has_left),
+		TEST(what_waits_only_for_those_who_drop_never_fills_the_cache),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,7 +12,15 @@
 struct letter {
 	uint64_t number;
 	uint32_t deliveries;
+	uint64_t sequence;
+	bool has_failed;
 };
+
+/* Messages that are set aside. */
+static struct pile {
+	struct letter letters[LIMIT];
+	size_t count;
+} repeats, failures;
 
 /* Everything that has ever been in a queue, by sequence. */
 static struct log {
@@ -22,7 +30,7 @@ static struct log {
 
 static struct client {
 	slabd_cache *cache;
-	slabd_queue *work, *broadcast;
+	slabd_queue *work, *failed, *broadcast;
 	uint32_t depth; /* of its subscription, or 0 */
 	bool drops;
 	uint64_t cursor;
@@ -39,30 +47,51 @@ static void client_open(struct client *client)
 	*client = (struct client){ CREATE("c", .object_size = 64, .limit = LIMIT, .reserve = LIMIT,
 					  .max_readers = CLIENTS) };
 	client->work = QUEUE(client->cache, "work", .depth = DEPTH, .max_deliveries = DELIVERIES);
+	client->failed = failed_of(client->work);
 	client->broadcast =
 		QUEUE(client->cache, "all", BROADCAST, .depth = DEPTH, .retain = RETAIN);
 }
 
-static void model_give_back(struct pocket *pocket)
+static void model_give_back(struct pocket *pocket, bool by_closing)
 {
-	if (pocket->object.handle && pocket->letter.deliveries &&
-	    pocket->letter.deliveries < DELIVERIES)
-		work.letters[work.tail++] = pocket->letter;
+	struct letter *letter = &pocket->letter;
+
+	if (!pocket->object.handle || !letter->deliveries)
+		return;
+	letter->has_failed |= letter->deliveries >= (by_closing ? 63 : DELIVERIES);
+	if (letter->has_failed)
+		failures.letters[failures.count++] = *letter;
+	else if (by_closing)
+		repeats.letters[repeats.count++] = *letter;
+	else
+		work.letters[work.tail++] = *letter;
 	pocket->object.handle = 0;
 }
 
-/* The daemon gives leases back in the order of their addresses. */
+/* The one with this sequence, or else the lowest. */
+static struct letter pile_take(struct pile *pile, uint64_t sequence)
+{
+	struct letter *chosen = pile->letters, letter;
+
+	for (struct letter *other = chosen; other < pile->letters + pile->count; other++)
+		if (chosen->sequence != sequence &&
+		    (other->sequence == sequence || other->sequence < chosen->sequence))
+			chosen = other;
+	letter = *chosen;
+	*chosen = pile->letters[--pile->count];
+	return letter;
+}
+
 static void client_reattach(struct client *client)
 {
-	const bool swapped = client->pockets[0].object.data > client->pockets[1].object.data;
-
 	queue_close(client->work);
 	cache_close(client->cache);
+	queue_close(client->failed);
 	queue_close(client->broadcast);
-	model_give_back(&client->pockets[swapped]);
-	model_give_back(&client->pockets[!swapped]);
+	for (int i = 0; i < POCKETS; i++)
+		model_give_back(&client->pockets[i], true);
 	client_open(client);
-	assert_int_equal(queue_count("work", "waiting"), work.tail - work.head);
+	assert_int_equal(slabd_queue_count(client->work), work.tail - work.head + repeats.count);
 }
 
 static uint64_t model_next(const struct client *client)
@@ -84,7 +113,7 @@ static bool model_broadcast_has_room(void)
 static int64_t model_in_use(void)
 {
 	uint64_t oldest = broadcast.tail - MIN(broadcast.tail, RETAIN);
-	int64_t count = (int64_t)(work.tail - work.head);
+	int64_t count = (int64_t)(work.tail - work.head + repeats.count);
 
 	for (const struct client *client = clients; client < clients + CLIENTS; client++) {
 		if (client->depth)
@@ -116,7 +145,8 @@ static void try_send(struct client *client, struct pocket *pocket, bool to_all)
 		room ? 0 : -EAGAIN);
 	if (!room)
 		return;
-	log->letters[log->tail++] = (struct letter){ pocket->letter.number };
+	log->letters[log->tail] = (struct letter){ pocket->letter.number, .sequence = log->tail };
+	log->tail++;
 	assert_int_equal(slabd_release(client->cache, pocket->object.handle), -ESTALE);
 	pocket->object.handle = 0;
 }
@@ -126,20 +156,34 @@ static void try_requeue(struct client *client, struct pocket *pocket)
 	assert_int_equal(slabd_requeue(client->work, pocket->object.handle),
 			 pocket->letter.deliveries ? 0 : -EINVAL);
 	if (pocket->letter.deliveries)
-		model_give_back(pocket);
+		model_give_back(pocket, false);
 }
 
 static void try_receive(struct client *client, struct pocket *pocket)
 {
+	const bool any = repeats.count || work.head < work.tail;
 	struct slabd_message message;
 
-	assert_int_equal(slabd_receive(client->work, 0, &message),
-			 work.head < work.tail ? 0 : -EAGAIN);
-	if (work.head == work.tail)
+	assert_int_equal(slabd_receive(client->work, 0, &message), any ? 0 : -EAGAIN);
+	if (!any)
 		return;
-	assert_int_equal(message.sequence, work.head);
-	*pocket = (struct pocket){ message.object, work.letters[work.head++] };
+	*pocket = (struct pocket){ message.object, repeats.count ? pile_take(&repeats, UINT64_MAX)
+								 : work.letters[work.head++] };
+	assert_int_equal(message.sequence, pocket->letter.sequence);
 	assert_int_equal(message.deliveries, ++pocket->letter.deliveries);
+	assert_int_equal(number_in(&message.object), pocket->letter.number);
+}
+
+static void try_receive_failed(struct client *client, struct pocket *pocket)
+{
+	struct slabd_message message;
+
+	assert_int_equal(slabd_receive(client->failed, 0, &message), failures.count ? 0 : -EAGAIN);
+	if (!failures.count)
+		return;
+	*pocket = (struct pocket){ message.object, pile_take(&failures, message.sequence) };
+	assert_int_equal(message.sequence, pocket->letter.sequence);
+	assert_int_equal(message.deliveries, pocket->letter.deliveries);
 	assert_int_equal(number_in(&message.object), pocket->letter.number);
 }
 
@@ -190,8 +234,14 @@ static void step(void)
 		try_follow(client);
 	} else if (!pocket->object.handle && roll < 60) {
 		*pocket = (struct pocket){ numbered(client->cache, number), { number } };
+	} else if (!pocket->object.handle && (roll < 68 || failures.count > LIMIT / 4)) {
+		try_receive_failed(client, pocket);
 	} else if (!pocket->object.handle) {
 		try_receive(client, pocket);
+	} else if (roll < 29) {
+		assert_int_equal(slabd_acknowledge(client->cache, pocket->object.handle),
+				 pocket->letter.deliveries ? 0 : -EINVAL);
+		pocket->letter.deliveries = 0;
 	} else if (roll < 75) {
 		try_send(client, pocket, roll % 2);
 	} else if (roll < 92) {
@@ -212,6 +262,7 @@ static void random_calls_on_queues_agree_with_the_model(void **state)
 		if (steps % 32 == 0) {
 			assert_in_range(count_of("c", "active_objects") - model_in_use(), 0,
 					model_untrimmed());
+			assert_int_equal(count_of("c", "failed_objects"), failures.count);
 			assert_sound("c");
 		}
 	}

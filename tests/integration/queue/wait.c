@@ -322,6 +322,56 @@ static void a_stream_whose_sides_spin_keeps_its_order(void **state)
 	child_join(child);
 }
 
+static void every_subscriber_can_wait_in_a_nested_epoll_loop(void **state)
+{
+	enum {
+		COUNT = 1024
+	};
+	static slabd_queue *subscribers[COUNT];
+	static int loops[COUNT][2];
+	slabd_cache *wide = CREATE("wide", .object_size = 64, .limit = 4, .max_readers = COUNT);
+	slabd_queue *all = QUEUE(wide, "all", BROADCAST);
+	struct epoll_event event = { .events = EPOLLIN };
+
+	skip_if(allow_all_descriptors() < 8 * COUNT, "descriptors");
+	for (int i = 0; i < COUNT; i++) {
+		OK(slabd_queue_open(wide, "all", &subscribers[i]));
+		OK(slabd_queue_subscribe(subscribers[i], 0, 0));
+		for (int depth = 0, inner = slabd_queue_fd(subscribers[i], POLLIN); depth < 2;
+		     depth++) {
+			loops[i][depth] = epoll_create1(EPOLL_CLOEXEC);
+			assert_int_equal(epoll_ctl(loops[i][depth], EPOLL_CTL_ADD, inner, &event),
+					 0);
+			inner = loops[i][depth];
+		}
+		assert_empty(subscribers[i]);
+	}
+	OK(send_number(wide, all, 7, 0));
+	for (int i = 0; i < COUNT; i++) {
+		struct epoll_event causes[2] = { 0 };
+
+		/* Once a second the timer wakes it too, so look for the queue's own edge. */
+		assert_int_equal(epoll_wait(loops[i][1], causes, 1, PATIENCE_MS), 1);
+		EVENTUALLY(epoll_wait(slabd_queue_fd(subscribers[i], POLLIN), causes, 2, 0) > 0 &&
+			   (causes[0].events | causes[1].events) & EPOLLOUT);
+		expect_number(wide, subscribers[i], 7);
+		slabd_queue_close(subscribers[i]);
+		close(loops[i][0]);
+		close(loops[i][1]);
+	}
+}
+
+static void a_send_to_a_lost_cache_fails_once_nobody_receives(void **state)
+{
+	slabd_cache *lost = CREATE("lost", .object_size = 64, .reserve = 4);
+	slabd_queue *all = QUEUE(lost, "all", BROADCAST);
+
+	OK(send_number(lost, all, 0, 0));
+	daemon_stop();
+	daemon_start("", "");
+	EVENTUALLY(send_number(lost, all, 0, 0) == -EIDRM);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -333,6 +383,8 @@ int main(void)
 		TEST(queues_work_with_no_daemon_until_a_new_one_disowns_them),
 		TEST(a_wait_ends_with_a_signal_a_cancellation_or_its_time_even_while_spinning),
 		TEST(a_stream_whose_sides_spin_keeps_its_order),
+		TEST(every_subscriber_can_wait_in_a_nested_epoll_loop),
+		TEST(a_send_to_a_lost_cache_fails_once_nobody_receives),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,8 +29,7 @@ static void messages_come_in_order_with_their_lengths_and_a_full_queue_pushes_ba
 		for (uint64_t i = 0; i < 3; i++) {
 			message = expect_number(cache, queue, number + i);
 			assert_int_equal(message.sequence, number + i);
-			assert_true(message.deliveries == 1 && !message.dropped &&
-				    !message.reserved[2]);
+			assert_true(message.deliveries == 1 && !message.dropped && !message.flags);
 		}
 	}
 	FAILS(slabd_receive(queue, 5, &message), ETIMEDOUT, "has no message");
@@ -99,8 +98,7 @@ static void what_was_sent_outlives_its_sender_and_never_expires(void **state)
 	EVENTUALLY(count_of("c", "expiries") == 1);
 	assert_sound("c");
 
-	/* Without redelivery, what a dead receiver had is freed. */
-	receive_and_die(1);
+	expect_number(cache, queue, 0);
 	expect_number(cache, queue, 1);
 	expect_number(cache, queue, 2);
 	EVENTUALLY(count_of("c", "active_objects") == 0);
@@ -113,9 +111,11 @@ static void a_dead_receivers_message_comes_again_until_its_deliveries_are_used_u
 	OK(send_number(cache, queue, 0, 0));
 	OK(send_number(cache, queue, 1, 0));
 	receive_and_die(1);
-	expect_number(cache, queue, 1);
+	queue_count("q", "waiting");
 	message = expect_number(cache, queue, 100);
-	assert_true(message.deliveries == 2 && message.sequence == 2);
+	assert_true(message.deliveries == 2 && message.sequence == 0 &&
+		    message.flags == SLABD_MESSAGE_DIED);
+	expect_number(cache, queue, 1);
 
 	OK(send_number(cache, queue, 0, 0));
 	for (int deliveries = 1; deliveries <= 63; deliveries++)
@@ -123,7 +123,7 @@ static void a_dead_receivers_message_comes_again_until_its_deliveries_are_used_u
 	assert_int_equal(queue_count("q", "abandoned"), 1);
 	assert_int_equal(queue_count("q", "redeliveries"), 1 + 62);
 	assert_int_equal(count_of("c", "active_objects"), 0);
-	assert_contains(shell(0, "cat $TEST_DIRECTORY/log"), "gave up on 1 after 63 deliveries");
+	assert_contains(shell(0, "cat $TEST_DIRECTORY/log"), "message 2 failed at delivery 63");
 }
 
 static void each_way_of_giving_an_object_up_acknowledges_it_but_detaching_does_not(void **state)
@@ -168,6 +168,7 @@ static void requeue_goes_to_the_back_and_needs_no_room(void **state)
 	OK(slabd_receive(queue, 0, &message));
 	assert_true(message.deliveries == 2 && number_in(&message.object) == 0 &&
 		    message.object.size == 8);
+	assert_true(message.sequence == 0 && message.flags == SLABD_MESSAGE_REQUEUED);
 	OK(slabd_requeue(queue, message.object.handle));
 	assert_empty(queue);
 	assert_int_equal(queue_count("q", "abandoned"), 1);
@@ -201,7 +202,7 @@ static void more_leases_than_the_ring_holds_all_come_back(void **state)
 		bool seen[MANY_LEASES] = { false };
 
 		child_join(spawn(take_many_leases, requeue ? &requeue : NULL));
-		assert_true(queue_count("q", "waiting") < MANY_LEASES);
+		assert_int_equal(queue_count("q", "waiting"), MANY_LEASES);
 		for (int i = 0; i < MANY_LEASES; i++) {
 			OK(slabd_receive(queue, PATIENCE_MS, &message));
 			assert_false(seen[number_in(&message.object)]);
@@ -235,7 +236,6 @@ static void bad_input_is_named_and_the_object_stays_the_callers(void **state)
 	slabd_queue *refused;
 
 	make(0, 2);
-	onward = QUEUE(cache, "plain");
 	object = acquire(cache);
 	FAILS(slabd_send(queue, object.handle, 65, 0), EINVAL, "a length of 65");
 	FAILS(slabd_send(queue, object.handle, 1, -2), EINVAL, "timeout");
@@ -244,7 +244,7 @@ static void bad_input_is_named_and_the_object_stays_the_callers(void **state)
 	FAILS(slabd_send(queue, acquire(cache_open("c")).handle, 1, -1), ESTALE,
 	      "another attachment");
 	FAILS(slabd_requeue(queue, object.handle), EINVAL, "was not received from");
-	FAILS(slabd_requeue(onward, object.handle), EINVAL, "no redelivery");
+	FAILS(slabd_acknowledge(cache, object.handle), EINVAL, "is not leased");
 	FAILS(slabd_queue_subscribe(queue, 0, 0), EINVAL, "is a work queue");
 	FAILS(slabd_queue_fd(queue, 0), EINVAL, "POLLIN or POLLOUT");
 
@@ -262,12 +262,13 @@ static void bad_input_is_named_and_the_object_stays_the_callers(void **state)
 #define REFUSED(error, words, ...)                                                              \
 	FAILS(slabd_queue_create(cache, "new", QUEUE_OPTIONS_OF(__VA_ARGS__), &refused), error, \
 	      words)
-	REFUSED(EINVAL, "unknown queue flags 0x2", .flags = 2);
+	REFUSED(EINVAL, "unknown queue flags 0x4", .flags = 4);
 	REFUSED(EINVAL, "give it to slabd_queue_subscribe", .flags = SLABD_DROP_OLDEST);
 	REFUSED(EINVAL, "from 1 to 63", .max_deliveries = 64);
 	REFUSED(EINVAL, "retain is for a broadcast", .retain = 1);
 	REFUSED(EINVAL, "retain (3) is above depth (2)", BROADCAST, .retain = 3, .depth = 2);
 	REFUSED(EINVAL, "is for a work queue", BROADCAST, .max_deliveries = 2);
+	REFUSED(EINVAL, "cannot fail", .flags = SLABD_QUEUE_BROADCAST | SLABD_QUEUE_KEEP_FAILED);
 	FAILS(slabd_queue_create(cache, "new", &(struct slabd_queue_options){ 0 }, &refused),
 	      EINVAL, "struct_size");
 	FAILS(slabd_queue_create(cache, "a b", NULL, &refused), EINVAL, "not a queue name");
@@ -295,6 +296,8 @@ static void debug_options_follow_an_object_through_a_queue(void **state)
 	QUEUE(cache, "all", BROADCAST);
 	queue = subscriber(cache, "all", 0, 0);
 	OK(send_number(cache, queue, 0, 0));
+	/* Only a borrow that lies in a registered range can be written through. */
+	OK(slabd_cache_range(cache, &object.data, &object.size));
 	OK(slabd_receive(queue, 0, &message));
 	((char *)message.object.data)[8] = 1;
 	OK(slabd_release(cache, message.object.handle));

@@ -134,6 +134,7 @@ class Queue:
         except BaseException:
             attachment.watch.note_end_of_wait()
             raise
+        memory.acknowledge()
         attachment.last_getter = threading.get_ident()
         attachment.watch.note_progress()
         _heirs.values.add(memory)
