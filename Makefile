@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 PROTO := $(call objects,proto/*/*.c proto/*/*/*.c)
 LIBRARY := $(call objects,client/lib/*.c client/lib/*/*.c) $(filter-out %/parse.o,$(PROTO))
 DAEMON := $(call objects,daemon/*.c daemon/*/*.c) $(PROTO) $(BUILD)/obj/interfaces.o
-EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(filter-out %/avbuffer.c,$(wildcard client/examples/*.c)))
+EXAMPLES := $(patsubst client/%.c,$(BUILD)/%,$(filter-out %/avbuffer.c %/decoder.c,$(wildcard client/examples/*.c)))
 # For a program one directory below the shared library.
 USE_SHARED = -L$(BUILD) -lslabd -Wl,-rpath,'$$ORIGIN/..'
 
@@ -93,7 +93,8 @@ $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(BUILD)/libslabd.so
 	@mkdir -p $(@D)
 	$(LINK) $< $(USE_SHARED) $(LDLIBS) -o $@
 
-# It needs FFmpeg's libavutil, so it is built only on request and for the tests.
+# These need FFmpeg's libraries, so they are built only on request and for the tests.
+$(BUILD)/examples/decoder: LDLIBS += -lavformat -lavcodec -lavutil
 $(BUILD)/examples/avbuffer: LDLIBS += -lavutil
 
 demo:

@@ -146,9 +146,8 @@ static uint64_t messages_count(const struct cache *cache)
 	uint64_t count = 0;
 
 	for (uint32_t slab = 0; slab < cache->ledger.header->slab_end; slab++)
-		for (uint32_t index = slab_start(&view->geometry, slab);
-		     index < slab_stop(view, slab); index++)
-			count += state_of(word_peek(&view->words[index])) == QUEUED;
+		for_each_message(scan, view, slab)
+			count += state_of(scan.word) == QUEUED;
 	return count;
 }
 

@@ -1,6 +1,6 @@
 include tests/python/python.mk
 
-TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg libavcodec-dev varlink-go git \
+TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg libavformat-dev varlink-go git \
 	 libcmocka-dev pkg-config g++ socat jq systemd util-linux procps tmux zsh
 TEST_SOURCES := $(wildcard tests/integration/*/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.

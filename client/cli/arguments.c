@@ -20,6 +20,7 @@ enum flag_id {
 	FLAG_WIDE,
 	FLAG_CLEAR,
 	FLAG_DROP_OLDEST,
+	FLAG_META,
 	FLAGS,
 };
 
@@ -53,6 +54,7 @@ static const struct flag {
 			 "forget the misuses, or failed messages, once they are shown" },
 	[FLAG_DROP_OLDEST] = { "drop-oldest", NULL, TAKES_DROP,
 			       "on a broadcast, miss messages and never hold the sender back" },
+	[FLAG_META] = { "meta", "TEXT", TAKES_META, "the metadata of each message" },
 };
 
 static const char *const value_names[] = {
@@ -183,6 +185,9 @@ static int apply_flag(struct invocation *invocation, enum flag_id flag)
 		return 0;
 	case FLAG_FORCE:
 		invocation->force = true;
+		return 0;
+	case FLAG_META:
+		invocation->meta = optarg;
 		return 0;
 	case FLAG_SORT:
 		invocation->sort = optarg;

@@ -13,6 +13,7 @@ enum {
 	TAKES_CLEAR = 1 << 6,
 	TAKES_QUEUE_OPTIONS = 1 << 7,
 	TAKES_DROP = 1 << 8,
+	TAKES_META = 1 << 9,
 };
 
 struct verb {

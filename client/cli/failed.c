@@ -4,71 +4,62 @@
 
 #include "client/cli/input.h"
 #include "client/cli/verbs.h"
-#include "proto/util/array.h"
 
 #define ROOM_TIMEOUT_MS 5000
 
-int failed_take_all(slabd_queue *queue, struct failed_messages *ret)
+/* It holds one at a time, since what it holds cannot give way. */
+int failed_visit(slabd_queue *queue, failed_fn *visit, void *context)
 {
-	int r = from_library(slabd_queue_open_failed(queue, &ret->queue));
-	/* One that fails again meanwhile is left for the next run. */
-	const int waiting = r ?: from_library(slabd_queue_count(ret->queue));
+	slabd_queue *failed = NULL;
+	int r = from_library(slabd_queue_open_failed(queue, &failed));
 
-	while (r == 0 && (int)ret->count < waiting) {
-		r = ARRAY_GROW(&ret->list, &ret->capacity, ret->count)
-			    ?: from_library(slabd_receive(ret->queue, 0, &ret->list[ret->count]));
-		ret->count += r == 0;
+	/* One that goes back, or fails again meanwhile, comes only after those that were there. */
+	for (int left = r ?: from_library(slabd_queue_count(failed)); left && r >= 0; left--) {
+		struct slabd_message message;
+
+		r = left < 0 ? left : from_library(slabd_receive(failed, 0, &message));
+		if (r == 0 && (r = visit(failed, &message, context)) <= 0)
+			slabd_requeue(failed, message.object.handle);
 	}
-	return r == -EAGAIN ? 0 : r ?: MIN(waiting, 0);
+	slabd_queue_close(failed);
+	return r == -EAGAIN ? 0 : MIN(r, 0);
 }
 
-void failed_give_back(struct failed_messages *failed)
-{
-	for (uint32_t i = 0; i < failed->count; i++)
-		if (failed->list[i].object.handle)
-			slabd_requeue(failed->queue, failed->list[i].object.handle);
-	slabd_queue_close(failed->queue);
-	free(failed->list);
-	*failed = (struct failed_messages){ 0 };
-}
+struct visit {
+	const struct invocation *invocation;
+	slabd_cache *cache;
+	slabd_queue *queue;
+	uint32_t count;
+};
 
-/* It returns 1 if the message is no longer ours. */
-typedef int action_fn(const struct invocation *invocation, slabd_cache *cache, slabd_queue *queue,
-		      const struct slabd_message *message);
-
-static int for_each_failed(const struct invocation *invocation, action_fn *action,
-			   uint32_t *ret_count)
+static int visit_all(struct visit *visit, failed_fn *action)
 {
-	struct failed_messages failed = { 0 };
+	const struct invocation *invocation = visit->invocation;
 	char name[NAME_SIZE + 1];
-	slabd_cache *cache = NULL;
-	slabd_queue *queue = NULL;
-	int r = from_library(slabd_cache_open(invocation->daemon, invocation->operands[0], &cache));
+	int r = from_library(
+		slabd_cache_open(invocation->daemon, invocation->operands[0], &visit->cache));
 
 	queue_name_split(invocation->operands[1], name);
 	if (r == 0)
-		r = from_library(slabd_queue_open(cache, name, &queue))
-			    ?: failed_take_all(queue, &failed);
-	for (*ret_count = 0; *ret_count < failed.count && r >= 0; *ret_count += r >= 0) {
-		r = action(invocation, cache, queue, &failed.list[*ret_count]);
-		if (r > 0)
-			failed.list[*ret_count].object.handle = 0;
-	}
-	failed_give_back(&failed);
-	slabd_queue_close(queue);
-	slabd_cache_close(cache);
-	return MIN(r, 0);
+		r = from_library(slabd_queue_open(visit->cache, name, &visit->queue))
+			    ?: failed_visit(visit->queue, action, visit);
+	slabd_queue_close(visit->queue);
+	slabd_cache_close(visit->cache);
+	return r;
 }
 
-static int show(const struct invocation *invocation, slabd_cache *cache, slabd_queue *queue,
-		const struct slabd_message *message)
+static int show(slabd_queue *failed, const struct slabd_message *message, void *context)
 {
+	const struct visit *visit = context;
 	const bool died = message->flags & SLABD_MESSAGE_DIED;
 	int r;
 
-	if (invocation->json) {
-		printf("{\"sequence\":%" PRIu64 ",\"deliveries\":%u,\"reason\":\"%s\",",
+	if (visit->invocation->json) {
+		printf("{\"sequence\":%" PRIu64
+		       ",\"deliveries\":%u,\"reason\":\"%s\",\"meta_hex\":\"",
 		       message->sequence, message->deliveries, died ? "died" : "requeued");
+		output_as_hex(message->meta, message->meta_size);
+		printf("\",");
 		output_as_json(&message->object);
 		r = fflush(stdout) == EOF || ferror(stdout)
 			    ? fail_system("cannot write to standard output")
@@ -81,42 +72,41 @@ static int show(const struct invocation *invocation, slabd_cache *cache, slabd_q
 			died ? "died" : "gave it back");
 		r = output_write(message->object.data, message->object.size);
 	}
-	if (r < 0 || !invocation->clear)
+	if (r < 0 || !visit->invocation->clear)
 		return r;
-	return from_library(slabd_release(cache, message->object.handle)) ?: 1;
+	return from_library(slabd_release(visit->cache, message->object.handle)) ?: 1;
 }
 
 int failed_show(const struct invocation *invocation)
 {
-	uint32_t count;
-
 	if (invocation->queue_options.given || invocation->drop_oldest)
 		return fail(EINVAL, "a queue of failed messages has no options of its own");
-	return for_each_failed(invocation, show, &count);
+	return visit_all(&(struct visit){ invocation }, show);
 }
 
-static int resend(const struct invocation *invocation, slabd_cache *cache, slabd_queue *queue,
-		  const struct slabd_message *message)
+static int resend(slabd_queue *failed, const struct slabd_message *message, void *context)
 {
-	const int timeout_ms = invocation->timeout_ms ? (int)MIN(invocation->timeout_ms, INT32_MAX)
-						      : ROOM_TIMEOUT_MS;
+	struct visit *visit = context;
+	const uint64_t asked_ms = visit->invocation->timeout_ms;
+	const int r = from_library(
+		slabd_send(visit->queue, message->object.handle, message->object.size,
+			   asked_ms ? (int)MIN(asked_ms, INT32_MAX) : ROOM_TIMEOUT_MS));
 
-	return from_library(
-		       slabd_send(queue, message->object.handle, message->object.size, timeout_ms))
-		       ?: 1;
+	visit->count += r == 0;
+	return r ?: 1;
 }
 
 int verb_retry(const struct invocation *invocation)
 {
-	uint32_t count = 0;
-	const int r = for_each_failed(invocation, resend, &count);
+	struct visit visit = { invocation };
+	const int r = visit_all(&visit, resend);
 
 	if (r == -ETIMEDOUT)
 		return fail(ETIMEDOUT, "%s; %u went, and the rest are still among the failed",
-			    error_last(), count);
+			    error_last(), visit.count);
 	if (r == 0 && invocation->json)
-		printf("{\"sent\":%u}\n", count);
+		printf("{\"sent\":%u}\n", visit.count);
 	else if (r == 0)
-		printf("sent %u message%s again\n", count, count == 1 ? "" : "s");
+		printf("sent %u message%s again\n", visit.count, visit.count == 1 ? "" : "s");
 	return r;
 }

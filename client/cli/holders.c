@@ -17,6 +17,7 @@ const struct column holder_columns[] = {
 	{ "PUBLISHED", "published", CELL_COUNT },
 	{ "OLDEST", "oldest_ms", CELL_AGE },
 	{ "LEASED", "leased", CELL_COUNT },
+	{ "DEADLINE", "deadline_ms", CELL_DURATION },
 	{ 0 },
 };
 

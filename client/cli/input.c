@@ -89,10 +89,15 @@ int input_to_object(slabd_cache *cache, bool whole, bool wait, struct slabd_obje
 	return r ?: input_read(ret->data, ret->size, whole, &ret->size);
 }
 
+void output_as_hex(const void *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		printf("%02x", ((const unsigned char *)bytes)[i]);
+}
+
 void output_as_json(const struct slabd_object *object)
 {
 	printf("\"size\":%zu,\"hex\":\"", object->size);
-	for (size_t i = 0; i < object->size; i++)
-		printf("%02x", ((const unsigned char *)object->data)[i]);
+	output_as_hex(object->data, object->size);
 	puts("\"}");
 }

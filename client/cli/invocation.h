@@ -21,6 +21,7 @@ struct invocation {
 	bool wide;
 	bool clear;
 	const char *sort;
+	const char *meta;
 	uint64_t older_than_ms;
 };
 

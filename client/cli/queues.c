@@ -22,6 +22,8 @@ const struct column queue_columns[] = {
 	{ "ABANDONED", "abandoned", CELL_COUNT },
 	{ "BROADCAST", "broadcast", CELL_SWITCH },
 	{ "RETAIN", "retain", CELL_COUNT },
+	{ "CLONES", "clones", CELL_COUNT },
+	{ "SHUT", "shut", CELL_SWITCH },
 	{ 0 },
 };
 

@@ -1,8 +1,9 @@
 /*
  * slabctl send and receive: a stream of bytes through a queue, which an empty message ends.
  *
- * Beyond its length, that message has a trailer, by which a receiver knows whether it has had just
- * what one sender read. Other programs neither see it nor write one.
+ * Each message has a mark as its metadata, unless the user gives other. By the last, a receiver
+ * knows whether it has had just what one sender read. Other programs need neither read nor write
+ * marks.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,15 +11,23 @@
 
 #include "client/cli/input.h"
 #include "client/cli/verbs.h"
-#include "proto/shm/cache/word.h"
 
-#define LOOK_FOR_SENDER_MS 500
+#define LOOK_FOR_SENDER_MS 1000
 #define LAST_WORDS_TIMEOUT_MS 2000
-#define SENDER_FAILED UINT32_MAX
+#define MARK_MAGIC "slabctl"
 
-struct trailer {
-	uint32_t use;	   /* tells it from what an earlier use of the object left */
-	uint32_t checksum; /* or SENDER_FAILED */
+enum mark_kind {
+	MARK_PART,
+	MARK_END,
+	MARK_SENDER_FAILED,
+};
+
+struct mark {
+	char magic[sizeof(MARK_MAGIC)];
+	uint64_t queue_id; /* a stage that sends the message on to another may have changed its
+			      bytes */
+	uint64_t kind;
+	uint64_t checksum; /* of the stream so far */
 };
 
 struct stream {
@@ -26,10 +35,13 @@ struct stream {
 	slabd_cache *cache;
 	slabd_queue *queue;
 	struct slabd_queue_options options;
-	size_t object_size;
+	uint64_t queue_id, max_meta_size;
 	uint64_t messages, hash;
 	uint64_t missed;
-	bool must_stay_open;
+	bool has_marks, must_stay_open;
+	bool knew_of_dead_sender; /* before this receiver had a message, so that it is not its own
+				   */
+	uint64_t taken;
 };
 
 static bool is_broadcast(const struct stream *stream)
@@ -63,25 +75,32 @@ static int stream_open(struct stream *stream)
 {
 	const struct invocation *invocation = stream->invocation;
 	struct slabd_cache_options options = { .struct_size = sizeof(options) };
+	json_auto_t *reply = NULL;
 	int r = from_library(
 		slabd_cache_open(invocation->daemon, invocation->operands[0], &stream->cache));
 
 	if (r == -ENOENT)
 		error_set("%s; make it with \"slabctl create %s --size 64k\"", error_last(),
 			  invocation->operands[0]);
+	if (r == 0)
+		r = from_library(slabd_cache_get_options(stream->cache, &options));
+	if (r == 0 && invocation->meta && strlen(invocation->meta) > options.max_meta_size)
+		r = fail(EMSGSIZE,
+			 "--meta has %zu bytes, and the max-meta-size of cache \"%s\" is %zu",
+			 strlen(invocation->meta), invocation->operands[0], options.max_meta_size);
 	if (r == 0 && invocation->drop_oldest && !invocation->queue_options.broadcast &&
 	    stream_count(stream, "depth") == -ENOENT)
 		r = fail(EINVAL, "--drop-oldest is for a broadcast; add --broadcast to create one");
 	if (r == 0)
-		r = queue_create_as_asked(invocation, NULL)
+		r = queue_create_as_asked(invocation, &reply)
 			    ?: from_library(slabd_queue_open(stream->cache, invocation->operands[1],
 							     &stream->queue));
 	if (r != 0)
 		return r;
 	stream->options.struct_size = sizeof(stream->options);
 	slabd_queue_get_options(stream->queue, &stream->options);
-	slabd_cache_get_options(stream->cache, &options);
-	stream->object_size = options.object_size;
+	stream->max_meta_size = options.max_meta_size;
+	stream->queue_id = field_id(json_object_get(reply, "queue"), "id");
 	return 0;
 }
 
@@ -111,30 +130,33 @@ static void stream_add(struct stream *stream, const struct slabd_object *object)
 	stream->messages += object->size > 0;
 }
 
-static uint32_t stream_checksum(const struct stream *stream)
+static int send_marked(const struct stream *stream, const struct slabd_object *object,
+		       enum mark_kind kind, int timeout_ms)
 {
-	return generation_scatter(stream->hash) >> 1;
+	const struct mark mark = { MARK_MAGIC, stream->queue_id, kind, stream->hash };
+	const char *given = object->size ? stream->invocation->meta : NULL;
+	const struct slabd_envelope envelope = { sizeof(envelope), given ?: (const void *)&mark,
+						 given ? strlen(given)
+						 : sizeof(mark) <= stream->max_meta_size
+							 ? sizeof(mark)
+							 : 0 };
+
+	return from_library(slabd_send_envelope(stream->queue, object->handle, object->size,
+						&envelope, timeout_ms));
 }
 
-/* Sends `size` bytes, and a trailer after them. */
-static int send_with_trailer(const struct stream *stream, const void *bytes, size_t size,
-			     uint32_t checksum, int timeout_ms)
+static int send_last(const struct stream *stream, const void *bytes, size_t size,
+		     enum mark_kind kind, int timeout_ms)
 {
 	struct slabd_object object;
-	struct trailer trailer;
-	const int r = from_library(slabd_acquire_size_wait(
-		stream->cache, MIN(size + sizeof(trailer), stream->object_size), timeout_ms,
-		&object));
+	const int r = from_library(
+		slabd_acquire_size_wait(stream->cache, MAX(size, 1), timeout_ms, &object));
 
 	if (r < 0)
 		return r;
-	trailer = (struct trailer){
-		generation_scatter(is_broadcast(stream) ? 1 : generation_of(object.handle)),
-		checksum
-	};
 	memcpy(object.data, bytes, size);
-	memcpy((char *)object.data + size, &trailer, MIN(sizeof(trailer), object.size - size));
-	return from_library(slabd_send(stream->queue, object.handle, size, timeout_ms));
+	object.size = size;
+	return send_marked(stream, &object, kind, timeout_ms);
 }
 
 /* Sends what one read gives, so that a line goes as soon as it is typed. Returns 1 until the end.
@@ -154,28 +176,23 @@ static int send_one(struct stream *stream, struct slabd_object *first)
 		first->size = object.size;
 	}
 	stream_add(stream, &object);
-	return from_library(slabd_send(stream->queue, object.handle, object.size, -1)) ?: 1;
+	return send_marked(stream, &object, MARK_PART, -1) ?: 1;
 }
 
 static int send_all(struct stream *stream)
 {
 	struct slabd_object first = { 0 };
-	size_t repeated;
-	int r;
+	/* This makes us a sender, whose death the daemon will notice. */
+	int r = from_library(slabd_send_bulk(stream->queue, NULL, 0, 0)) ?: 1;
 
-	do
+	while (r > 0)
 		r = send_one(stream, &first);
-	while (r > 0);
-	/* With nobody to tell of the end, a setting is sent again with the trailer, and so stays.
-	 */
-	repeated = first.size && stream->messages == 1 &&
-				   first.size + sizeof(struct trailer) <= stream->object_size &&
-				   stream_count(stream, "receivers") == 0
-			   ? first.size
-			   : 0;
+	/* With nobody to tell of the end, a setting is sent again as the last message, and so
+	 * stays. */
+	if (first.size && (stream->messages > 1 || stream_count(stream, "receivers")))
+		first.size = 0;
 	if (r == 0)
-		r = send_with_trailer(stream, first.data ?: "", repeated, stream_checksum(stream),
-				      -1);
+		r = send_last(stream, first.data ?: "", first.size, MARK_END, -1);
 	free(first.data);
 	return r;
 }
@@ -187,7 +204,7 @@ static void send_failure(struct stream *stream)
 
 	snprintf(cause, sizeof(cause), "%s", error_last());
 	stream->must_stay_open =
-		send_with_trailer(stream, "", 0, SENDER_FAILED, LAST_WORDS_TIMEOUT_MS) < 0;
+		send_last(stream, "", 0, MARK_SENDER_FAILED, LAST_WORDS_TIMEOUT_MS) < 0;
 	error_set("%s", cause);
 }
 
@@ -204,81 +221,77 @@ int verb_send(const struct invocation *invocation)
 	return r;
 }
 
-/* It reads beyond the length, which a memory checker would report. */
-static __attribute__((no_sanitize_address)) bool
-trailer_read(const struct stream *stream, const struct slabd_message *message, struct trailer *ret)
+int verb_shutdown(const struct invocation *invocation)
 {
-	/* A send, a receive from a work queue and a return to it each advance the generation. */
-	const uint32_t steps = 2 * message->deliveries;
-	const volatile char *bytes = (const char *)message->object.data + message->object.size;
+	struct stream stream = { invocation };
+	int r = from_library(
+		slabd_cache_open(invocation->daemon, invocation->operands[0], &stream.cache));
 
-	if ((message->object.size && !keeps_one(stream)) ||
-	    message->object.size + sizeof(*ret) > stream->object_size)
-		return false;
-	for (size_t i = 0; i < sizeof(*ret); i++)
-		((char *)ret)[i] = bytes[i];
-	return ret->use ==
-	       generation_scatter(
-		       is_broadcast(stream) ? 1 : generation_of(message->object.handle) - steps);
+	r = r
+		    ?: from_library(slabd_queue_open(stream.cache, invocation->operands[1],
+						     &stream.queue)
+					    ?: slabd_queue_shutdown(stream.queue));
+	stream_close(&stream);
+	if (r == 0 && invocation->json)
+		puts("{}");
+	return r;
 }
 
-static int stream_judge(const struct stream *stream, const struct trailer *trailer)
+/* A message that has none gives one of zeros. */
+static struct mark mark_of(const struct slabd_message *message)
 {
-	if (trailer && trailer->checksum == SENDER_FAILED)
+	struct mark mark = { 0 };
+
+	if (message->meta_size == sizeof(mark) &&
+	    memcmp(message->meta, MARK_MAGIC, sizeof(MARK_MAGIC)) == 0)
+		memcpy(&mark, message->meta, sizeof(mark));
+	return mark;
+}
+
+static int stream_judge(const struct stream *stream, const struct mark *last)
+{
+	if (last->kind == MARK_SENDER_FAILED)
 		return fail(EPIPE, "the sender failed, so the stream is incomplete");
 	if (stream->missed)
 		return fail(EBADMSG,
 			    "the stream is incomplete, for lack of %" PRIu64 " of its messages",
 			    stream->missed);
-	if (trailer && trailer->checksum != stream_checksum(stream))
+	if (last->kind == MARK_PART && stream->has_marks)
+		return fail(EPIPE, "the stream was ended before its sender had finished");
+	if (last->queue_id == stream->queue_id && last->checksum != stream->hash)
 		return fail(
 			EBADMSG,
 			"this is not what the sender read: another receiver had part of it, or another sender's messages came too");
 	return 0;
 }
 
-/* It releases only what it has written. Returns 1 until the end. */
+/* It releases only what it has written. */
 static int message_write(struct stream *stream, const struct slabd_message *message)
 {
-	struct trailer trailer;
-	const bool has_trailer = trailer_read(stream, message, &trailer);
-	int r = output_write(message->object.data, message->object.size);
+	const int r = output_write(message->object.data, message->object.size);
 
-	/* To close the cache gives a message back first in line, but only where repeats are
-	 * allowed. */
-	if (r < 0 && !is_broadcast(stream) && stream->options.max_deliveries == 1)
-		slabd_requeue(stream->queue, message->object.handle);
 	if (r < 0)
 		return r;
 	if (message->dropped)
 		fprintf(stderr, "slabctl: missed %u message%s\n", message->dropped,
 			message->dropped == 1 ? "" : "s");
 	stream->missed += message->dropped;
+	stream->has_marks |= mark_of(message).queue_id == stream->queue_id;
 	if (message->object.size)
 		stream_add(stream, &message->object);
-	r = from_library(slabd_release(stream->cache, message->object.handle));
-	if (r < 0 || (message->object.size && !has_trailer))
-		return r ?: 1;
-	return stream_judge(stream, has_trailer ? &trailer : NULL);
+	return from_library(slabd_release(stream->cache, message->object.handle));
 }
 
-/* Writes the message that the last receiver could not, if that has failed. */
-static int resume(struct stream *stream)
+/* Writes the part of a stream that the last receiver could not. Others' messages stay failed. */
+static int resume(slabd_queue *failed, const struct slabd_message *message, void *context)
 {
-	struct failed_messages failed = { 0 };
-	const int64_t taken =
-		stream_count(stream, "failed") > 0 ? stream_count(stream, "taken") : 0;
-	int r = taken > 0 ? failed_take_all(stream->queue, &failed) : 0;
-	struct slabd_message *last = failed.count ? &failed.list[failed.count - 1] : NULL;
+	struct stream *stream = context;
+	const struct mark mark = mark_of(message);
 
-	if (r == 0 && last && last->object.size && last->sequence + 1 == (uint64_t)taken) {
-		r = output_write(last->object.data, last->object.size);
-		stream_add(stream, &last->object);
-		if (r == 0 && slabd_release(stream->cache, last->object.handle) == 0)
-			last->object.handle = 0;
-	}
-	failed_give_back(&failed);
-	return r;
+	if (message->sequence + 1 != stream->taken || mark.queue_id != stream->queue_id ||
+	    mark.kind != MARK_PART)
+		return 0;
+	return message_write(stream, message) ?: 1;
 }
 
 /* Other programs may send a message or two and exit, and need not end their stream. */
@@ -292,18 +305,50 @@ static bool sender_has_died(const struct stream *stream)
 	return name && strcmp(name, "slabctl") == 0;
 }
 
+static int message_await(struct stream *stream, struct slabd_message *ret)
+{
+	int r;
+
+	while ((r = slabd_receive(stream->queue, LOOK_FOR_SENDER_MS, ret)) == -ETIMEDOUT) {
+		const bool has_died = sender_has_died(stream);
+
+		stream->knew_of_dead_sender &= has_died;
+		if (has_died && (stream->messages || !stream->knew_of_dead_sender))
+			return slabd_receive(stream->queue, 0, ret);
+	}
+	return r;
+}
+
+/* Returns 1 until the end. */
 static int receive_one(struct stream *stream)
 {
 	struct slabd_message message;
-	int r = slabd_receive(stream->queue, stream->messages ? LOOK_FOR_SENDER_MS : -1, &message);
+	struct mark mark = { 0 };
+	int r = from_library(message_await(stream, &message));
 
-	if (r == -ETIMEDOUT && !sender_has_died(stream))
-		return 1;
-	if (r == -ETIMEDOUT)
-		r = slabd_receive(stream->queue, 0, &message);
 	if (r == -EAGAIN)
 		return fail(EPIPE, "the sender died, so the stream is incomplete");
-	return from_library(r) ?: message_write(stream, &message);
+	if (r < 0)
+		return r == -EPIPE ? stream_judge(stream, &mark) : r;
+	mark = mark_of(&message);
+	r = message_write(stream, &message);
+	/* To close the cache gives a message back first in line, but only where repeats are
+	 * allowed. */
+	if (r < 0 && !is_broadcast(stream) && stream->options.max_deliveries == 1)
+		slabd_requeue(stream->queue, message.object.handle);
+	return r ?: message.object.size && mark.kind == MARK_PART ? 1 : stream_judge(stream, &mark);
+}
+
+static int receive_begin(struct stream *stream)
+{
+	const bool drops = stream->invocation->drop_oldest;
+
+	stream->knew_of_dead_sender = sender_has_died(stream);
+	if (is_broadcast(stream) || drops)
+		return from_library(
+			slabd_queue_subscribe(stream->queue, 0, drops ? SLABD_DROP_OLDEST : 0));
+	stream->taken = stream_count(stream, "taken");
+	return failed_visit(stream->queue, resume, stream);
 }
 
 int verb_receive(const struct invocation *invocation)
@@ -316,13 +361,7 @@ int verb_receive(const struct invocation *invocation)
 		return failed_show(invocation);
 	if (invocation->clear)
 		return fail(EINVAL, "--clear is for \"%s" FAILED_SUFFIX "\"", name);
-	r = stream_open(&stream);
-	if (r == 0 && (is_broadcast(&stream) || invocation->drop_oldest))
-		r = from_library(slabd_queue_subscribe(
-			stream.queue, 0, invocation->drop_oldest ? SLABD_DROP_OLDEST : 0));
-	else if (r == 0)
-		r = resume(&stream);
-	for (r = r ?: 1; r > 0;)
+	for (r = stream_open(&stream) ?: receive_begin(&stream) ?: 1; r > 0;)
 		r = receive_one(&stream);
 	stream_close(&stream);
 	return r;

@@ -5,16 +5,11 @@
 #include "client/cli/table.h"
 
 /* failed.c */
-/* It starts as zeros. Set a message's handle to 0 if it is not to go back. */
-struct failed_messages {
-	slabd_queue *queue;
-	struct slabd_message *list;
-	uint32_t count, capacity;
-};
+/* Returns 1 if it has released or sent the message, 0 if that is to go back, or an error. */
+typedef int failed_fn(slabd_queue *failed, const struct slabd_message *message, void *context);
 
-/* Receives a queue's failed messages. Give them back even after an error. */
-int failed_take_all(slabd_queue *queue, struct failed_messages *ret);
-void failed_give_back(struct failed_messages *failed);
+/* Goes through the messages that have failed so far. */
+int failed_visit(slabd_queue *queue, failed_fn *visit, void *context);
 /* "slabctl receive CACHE QUEUE/failed". */
 int failed_show(const struct invocation *invocation);
 int verb_retry(const struct invocation *invocation);
@@ -63,6 +58,7 @@ int queue_create_as_asked(const struct invocation *invocation, json_t **ret);
 int verb_show(const struct invocation *invocation);
 
 /* stream.c */
+int verb_shutdown(const struct invocation *invocation);
 int verb_send(const struct invocation *invocation);
 int verb_receive(const struct invocation *invocation);
 

@@ -142,7 +142,8 @@ static void metric_print(const struct metric *metric, const json_t *rows)
 			   *queues_cache = field_string(row, "cache");
 		const int64_t value = field_integer(row, metric->field);
 
-		/* A queue's own row counts its failed messages. */
+		/* A queue's own row counts its failed messages, and queues for replies come and go.
+		 */
 		if (strchr(name, '/'))
 			continue;
 		printf("slabd_%s{cache=\"%s\"", metric->name, queues_cache ?: name);

@@ -13,10 +13,19 @@ static inline int check_result(int result)
 }
 
 /* A signal handler ends a wait with -EINTR, even if it was installed with SA_RESTART. */
-#define check(call)                                  \
+#define uninterrupted(call)                          \
 	({                                           \
-		int checked;                         \
-		while ((checked = (call)) == -EINTR) \
+		int outcome;                         \
+		while ((outcome = (call)) == -EINTR) \
 			;                            \
-		check_result(checked);               \
+		outcome;                             \
 	})
+#define check(call) check_result(uninterrupted(call))
+
+static inline int is_not_the_end(int result)
+{
+	return result != -EPIPE && check_result(result) >= 0;
+}
+
+/* The same, but the end of a stream is no error. Gives whether the call succeeded. */
+#define goes_on(call) is_not_the_end(uninterrupted(call))

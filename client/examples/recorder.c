@@ -1,35 +1,51 @@
 /*
- * recorder FRAME_SIZE FILE: writes each frame of video.h's pipeline to a file, and then shows it
- * live.
+ * recorder DIRECTORY: writes each frame of video.h's pipeline to a file of its own, which is named
+ * for its number, its time and its size. It prints each name.
  */
-#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "video.h"
 
+/* The file gets its name only when it is whole, so a frame that comes again does no harm. */
+static void frame_write(const struct slabd_message *message, const char *name)
+{
+	const struct frame *frame = message->meta;
+	FILE *file = fopen(".part", "w");
+
+	for (int plane = 0; file && plane < PLANES; plane++) {
+		const uint32_t halved = plane > 0;
+
+		for (uint32_t row = 0; row < (frame->height + halved) >> halved; row++)
+			fwrite(frame_row(message, plane, row), (frame->width + halved) >> halved, 1,
+			       file);
+	}
+	if (!file || ferror(file) || fclose(file) == EOF || rename(".part", name) < 0)
+		err(1, "cannot write %s", name);
+	puts(name);
+	fflush(stdout);
+}
+
 int main(int argc, char **argv)
 {
-	struct pipeline pipeline;
-	int file;
+	struct slabd_message message;
+	slabd_queue *queue;
 
-	if (argc != 3)
-		errx(2, "usage: recorder FRAME_SIZE FILE");
-	pipeline = pipeline_join(argv[1]);
-	file = open(argv[2], O_WRONLY | O_CREAT, 0666);
-	if (file < 0)
-		err(1, "cannot open %s", argv[2]);
+	if (argc != 2)
+		errx(2, "usage: recorder DIRECTORY");
+	queue = queue_join(RECORD);
+	if (chdir(argv[1]) < 0)
+		err(1, "cannot enter %s", argv[1]);
+	while (queue && goes_on(slabd_receive(queue, -1, &message))) {
+		const struct frame *frame = message.meta;
+		char name[96];
 
-	for (;;) {
-		struct slabd_message message;
-		const struct frame *frame;
-
-		check(slabd_receive(pipeline.edited, -1, &message));
-		frame = message.object.data;
-		/* Each frame has its own place, so one that comes late or twice does no harm. */
-		if (pwrite(file, frame->pixels, pipeline.frame_size,
-			   (off_t)(frame->number * pipeline.frame_size)) !=
-		    (ssize_t)pipeline.frame_size)
-			err(1, "cannot write to %s", argv[2]);
-		check(slabd_send(pipeline.live, message.object.handle, message.object.size, -1));
+		snprintf(name, sizeof(name), "%06" PRId64 "-%" PRId64 "us-%ux%u.yuv", frame->number,
+			 frame->microseconds, frame->width, frame->height);
+		if (access(name, F_OK) < 0)
+			frame_write(&message, name);
+		check(slabd_release(frames, message.object.handle));
 	}
+	return 0;
 }

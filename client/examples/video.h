@@ -1,10 +1,12 @@
 /*
  * A video pipeline, any stage of which may be killed and started again. video.sh runs it.
  *
- *	capture -> "captured" -> editor -> "edited" -> recorder -> "live" -> viewers
+ *		     +-> "record"  -> the recorder, which gets every frame, in order
+ *	the decoder -+-> "detect"  -> a pool of detectors, which are killed if they hang
+ *		     +-> "preview" -> viewers, which miss what they are too slow for
  *
- * The first two are work queues with redelivery, so a frame that a dead stage had comes again. The
- * last is a broadcast. A frame is never copied between stages.
+ * The decoder sends each a clone of the frame that it still reads, so no frame is copied. At the
+ *end of the video it shuts the queues down, and each stage then ends by itself.
  */
 #pragma once
 
@@ -12,50 +14,41 @@
 
 #include "check.h"
 
+#define PLANES 3
+
+/* A message's metadata. Its bytes are planes of YUV 4:2:0. */
 struct frame {
-	uint64_t number; /* a repeat joins the back of its queue, so frames may come out of order */
-	_Alignas(64) unsigned char pixels[]; /* red, green and blue */
+	int64_t number, microseconds;
+	uint32_t width, height;
+	uint32_t offsets[PLANES], strides[PLANES];
 };
 
-struct pipeline {
-	slabd_cache *frames;
-	slabd_queue *captured, *edited, *live;
-	size_t frame_size;
-};
+static slabd_cache *frames;
 
-/* Each stage creates whatever is not there yet, so they may start in any order. */
-static inline struct pipeline pipeline_join(const char *frame_size)
+/* Whoever comes first creates it. Returns NULL if its stream is over. */
+static inline slabd_queue *queue_join(const char *name, uint64_t flags, uint32_t max_deliveries)
 {
-	struct pipeline pipeline = { .frame_size = strtoull(frame_size, NULL, 10) };
-	const struct slabd_cache_options cache = {
-		.struct_size = sizeof(cache),
-		.object_size = sizeof(struct frame) + pipeline.frame_size,
-		.limit = 64,
-	};
-	const struct slabd_queue_options work = { .struct_size = sizeof(work),
-						  .depth = 4,
-						  .max_deliveries = 63 };
-	const struct slabd_queue_options broadcast = { .struct_size = sizeof(broadcast),
-						       .flags = SLABD_QUEUE_BROADCAST,
-						       .depth = 4 };
+	const struct slabd_cache_options sizes = { sizeof(sizes), 64 << 20, .min_object_size = 4096,
+						   .limit_bytes = 1 << 30 };
+	const struct slabd_queue_options options = { sizeof(options), flags, 8, max_deliveries };
+	slabd_queue *queue;
 	slabd *daemon;
 
-	if (!pipeline.frame_size || pipeline.frame_size % 3)
-		errx(2, "FRAME_SIZE is the width times the height times 3, and not \"%s\"",
-		     frame_size);
-	check(slabd_connect(NULL, &daemon));
-	check(slabd_cache_create(daemon, "video", &cache, &pipeline.frames));
-	check(slabd_queue_create(pipeline.frames, "captured", &work, &pipeline.captured));
-	check(slabd_queue_create(pipeline.frames, "edited", &work, &pipeline.edited));
-	check(slabd_queue_create(pipeline.frames, "live", &broadcast, &pipeline.live));
-	slabd_disconnect(daemon);
-	return pipeline;
+	if (!frames) {
+		check(slabd_connect(NULL, &daemon));
+		check(slabd_cache_create(daemon, "video", &sizes, &frames));
+	}
+	return goes_on(slabd_queue_create(frames, name, &options, &queue)) ? queue : NULL;
 }
 
-static inline void pipeline_leave(const struct pipeline *pipeline)
+#define RECORD "record", 0, 63
+#define DETECT "detect", 0, 8
+#define PREVIEW "preview", SLABD_QUEUE_BROADCAST, 0
+
+static inline const uint8_t *frame_row(const struct slabd_message *message, int plane, uint32_t row)
 {
-	slabd_queue_close(pipeline->captured);
-	slabd_queue_close(pipeline->edited);
-	slabd_queue_close(pipeline->live);
-	slabd_cache_close(pipeline->frames);
+	const struct frame *frame = message->meta;
+
+	return (const uint8_t *)message->object.data + frame->offsets[plane] +
+	       (size_t)row * frame->strides[plane];
 }

@@ -73,6 +73,7 @@ struct slabd_cache_options {
 	uint32_t group;		   /* a group ID; the caller's */
 	size_t min_object_size;	   /* if set, the cache has size classes from here to object_size */
 	uint64_t limit_bytes;	   /* for all classes together; 4 GiB */
+	size_t max_meta_size;	   /* of a message, up to 4 KiB; 64 */
 };
 
 struct slabd_cache_stats {
@@ -167,6 +168,12 @@ SLABD_HOT int slabd_share(slabd_cache *cache, slabd_handle handle, size_t length
 int slabd_publish(slabd_cache *cache, slabd_handle handle, size_t length, unsigned flags);
 /* The data is read-only. Release `ret->handle` when done. -EUSERS beyond max_readers. */
 SLABD_HOT int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret);
+/*
+ * A second reference to the first `length` bytes of what you hold or borrow, to send or release.
+ * The first handle stays good, as a borrow. Its pointer stays valid, and must no longer be written
+ * through. Each reference counts against max_readers; beyond that, -EUSERS.
+ */
+int slabd_clone(slabd_cache *cache, slabd_handle handle, size_t length, struct slabd_object *ret);
 /* No more takers; borrowers keep theirs. -ESTALE if nothing was left to take. */
 int slabd_revoke(slabd_cache *cache, slabd_handle handle);
 
@@ -196,19 +203,20 @@ struct slabd_queue_options {
 #define SLABD_MESSAGE_REQUEUED (1u << 2) /* its last receiver gave it back */
 
 struct slabd_message {
-	struct slabd_object object; /* release it or, from a work queue, send it on */
+	struct slabd_object object; /* release it, or send it on */
 	uint64_t sequence;	    /* its position in the queue, from 0; a repeat keeps it */
 	uint32_t deliveries;	    /* 1 the first time */
 	uint32_t dropped;	    /* how many this subscriber missed just before it */
-	const void *meta;	    /* NULL for now */
+	const void *meta;	    /* valid while you hold the message; NULL if it has none */
 	uint32_t meta_size;
 	uint32_t flags;	   /* SLABD_MESSAGE_* */
-	uint64_t reply_to; /* 0 for now */
+	uint64_t reply_to; /* 0 if no answer is wanted */
 };
 
 /*
  * Opens the queue instead if it exists and agrees with every option that is set; else -EEXIST. The
- * options may be NULL.
+ * options may be NULL. With a NULL name it is for replies, and ends when its creator closes it or
+ * dies.
  */
 int slabd_queue_create(slabd_cache *cache, const char *name,
 		       const struct slabd_queue_options *options, slabd_queue **ret);
@@ -243,7 +251,8 @@ int slabd_queue_fd(slabd_queue *queue, int event);
 
 /*
  * A timeout of 0 gives -EAGAIN, and -1 has no end. A wait may end with -ETIMEDOUT, -EINTR on a
- * signal, or -EIDRM if the cache is gone. After any failure the object is still yours.
+ * signal, -EPIPE after a shutdown, or -EIDRM if the cache is gone. After any failure the object is
+ * still yours. A borrow can be sent too. A leased or borrowed message keeps its envelope.
  */
 SLABD_HOT int slabd_send(slabd_queue *queue, slabd_handle handle, size_t length, int timeout_ms);
 SLABD_HOT int slabd_receive(slabd_queue *queue, int timeout_ms, struct slabd_message *ret);
@@ -265,6 +274,46 @@ int slabd_acknowledge(slabd_cache *cache, slabd_handle handle);
  * failed. Never waits for room.
  */
 int slabd_requeue(slabd_queue *queue, slabd_handle handle);
+
+struct slabd_envelope {
+	size_t struct_size;    /* sizeof(struct slabd_envelope) */
+	const void *meta;      /* it is copied */
+	size_t meta_size;      /* up to the cache's max_meta_size */
+	slabd_queue *reply_to; /* a work queue of the same cache, or NULL */
+};
+
+/* With this envelope in place of any that the message had; with NULL, with none. */
+int slabd_send_envelope(slabd_queue *queue, slabd_handle handle, size_t length,
+			const struct slabd_envelope *envelope, int timeout_ms);
+/*
+ * To the `reply_to` of a request that you still hold, with its metadata. The handle may be the
+ * request's own. -EPIPE, and the object stays yours, if the asker is gone.
+ */
+int slabd_reply(slabd_cache *cache, const struct slabd_message *request, slabd_handle handle,
+		size_t length, int timeout_ms);
+
+/*
+ * If this process keeps a message from this slabd_queue for longer, the kernel kills it. 0 turns
+ * that off. A slabd call that waits keeps restarting its thread's times. A bulk receive then
+ * returns one.
+ */
+int slabd_queue_set_deadline(slabd_queue *queue, int timeout_ms);
+/* Starts that message's time again. */
+int slabd_extend(slabd_queue *queue, slabd_handle handle);
+
+/*
+ * Sends then give -EPIPE; so do receives, once nothing waits and nothing can come back. It lasts
+ * until the queue is destroyed.
+ */
+int slabd_queue_shutdown(slabd_queue *queue);
+
+struct slabd_queue_stats {
+	size_t struct_size; /* sizeof(struct slabd_queue_stats) */
+	uint64_t waiting, leased, failed, senders, receivers;
+};
+
+/* Asks the daemon. */
+int slabd_queue_get_stats(slabd_queue *queue, struct slabd_queue_stats *ret);
 
 /*
  * Calls any method of the protocol, such as "io.slabd.ListCaches". The parameters are a JSON object

@@ -18,8 +18,8 @@
 #include <slabd.h>
 
 #include "client/lib/attach/mapping.h"
+#include "proto/shm/cache/message.h"
 #include "proto/shm/cache/refusal.h"
-#include "proto/shm/cache/transitions.h"
 #include "proto/util/error.h"
 #include "proto/util/list.h"
 
@@ -85,6 +85,12 @@ struct process_state {
 	struct shared_growth growth;
 	struct loss_check loss;
 	_Atomic int64_t next_drop_request_us;
+
+	/* The queues that it has replied to; queue/reply.c keeps these. */
+	pthread_mutex_t routing;
+	void *routes;
+	size_t route_count, routes_kept;
+	void (*close_routes)(slabd_cache *cache);
 };
 
 /* A view that a fork left behind, kept so that the parent's pointers stay readable. */
@@ -180,11 +186,33 @@ static inline int refuse_handle(const slabd_cache *cache, slabd_handle handle)
 	return -ESTALE;
 }
 
+static inline int records_ensure(const slabd_cache *cache, uint32_t place)
+{
+	return likely(view_has_records(&cache->view, place_object(&cache->view, place)))
+		       ? 0
+		       : fail_system("cannot map the envelopes of cache \"%s\"", cache->name);
+}
+
 static inline int check_held(const slabd_cache *cache, slabd_handle handle)
 {
 	return likely(object_is_held_by(&cache->view, handle, cache->peer))
 		       ? 0
 		       : refuse_handle(cache, handle);
+}
+
+/* The same, or borrowed. It replaces the handle of an object that has been cloned with its
+ * ticket's. */
+static inline int check_held_or_borrowed(const slabd_cache *cache, slabd_handle *handle)
+{
+	slabd_handle ticket;
+
+	if (likely(object_is_held_by(&cache->view, *handle, cache->peer)))
+		return 0;
+	ticket = ticket_held_under(&cache->view, *handle, cache->peer);
+	if (!ticket)
+		return refuse_handle(cache, *handle);
+	*handle = ticket;
+	return records_ensure(cache, handle_index(ticket));
 }
 
 static inline int timeout_check(int timeout_ms)

@@ -10,39 +10,47 @@
 #include "proto/util/bitset.h"
 #include "proto/util/error.h"
 
-NEVER_INLINE int check_sendable(slabd_cache *cache, slabd_handle handle, size_t length)
+NEVER_INLINE int check_sendable(slabd_cache *cache, slabd_handle *handle, size_t length,
+				bool may_be_borrowed)
 {
 	struct location location;
-	int r = attachment_ensure(cache) ?: check_held(cache, handle);
+	int r = attachment_ensure(cache)
+			?: may_be_borrowed ? check_held_or_borrowed(cache, handle)
+					   : check_held(cache, *handle);
 
 	if (r < 0)
 		return r;
-	object_locate(cache, handle_index(handle), &location);
+	object_locate(cache, place_object(&cache->view, handle_index(*handle)), &location);
 	if (length > location.class->size)
 		return fail(EINVAL,
 			    "a length of %zu is more than the %" PRIu64
 			    " bytes of an object of cache \"%s\"",
 			    length, location.class->size, cache->name);
-	return cache->debugged ? debug_check_red_zone(cache, handle) : 0;
+	return cache->debugged && !handle_is_ticket(&cache->view, *handle)
+		       ? debug_check_red_zone(cache, *handle)
+		       : 0;
 }
 
-/* An owner may write beyond the sender's length, and send more on. A borrower has only that. */
+/* An owner may write beyond the sender's length, and send more on. A borrower has only that,
+ * unless it may have several clones of the object. */
 void describe_taken_in_general(slabd_cache *cache, uint32_t index, slabd_handle handle,
-			       struct slabd_object *ret)
+			       uint64_t length, struct slabd_object *ret)
 {
-	const uint64_t length = word_peek(&cache->view.lengths[index]);
 	struct location location;
 	const uint64_t size = object_locate(cache, index, &location) ? location.class->size : 0;
 
 	*ret = (struct slabd_object){ handle, location.data, MIN(length, size) };
 	if (cache->checked)
 		checker_taken(cache, index,
-			      handle_is_ticket(&cache->view, handle) ? ret->size : size);
+			      handle_is_ticket(&cache->view, handle) &&
+					      !cache->view.header->has_clones
+				      ? ret->size
+				      : size);
 }
 
 static ALWAYS_INLINE int prepare_to_send(slabd_cache *cache, slabd_handle handle, size_t length)
 {
-	const int r = check_to_send(cache, handle, length);
+	const int r = check_to_send(cache, &handle, length, false);
 
 	if (likely(r == 0))
 		length_store(cache, handle_index(handle),
@@ -93,7 +101,8 @@ int slabd_claim(slabd_cache *cache, slabd_handle handle, struct slabd_object *re
 		return r;
 	if (!object_claim(&cache->view.words[index], handle, cache->peer, taker_tag(cache)))
 		return refuse_handle(cache, handle);
-	describe_taken(cache, index, handle_after(handle, index), ret);
+	describe_taken(cache, index, handle_after(handle, index),
+		       word_peek(&cache->view.lengths[index]), ret);
 	if (unlikely(cache->debugged))
 		debug_taken(cache, ret, CALLER);
 	return 0;
@@ -172,6 +181,12 @@ int slabd_publish(slabd_cache *cache, slabd_handle handle, size_t length, unsign
 	return 0;
 }
 
+static int fail_max_readers(const slabd_cache *cache, slabd_handle handle)
+{
+	return fail(EUSERS, "object %016" PRIx64 " of cache \"%s\" already has its max_readers, %u",
+		    handle, cache->name, cache->view.geometry.max_readers);
+}
+
 int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *ret)
 {
 	slabd_handle ticket;
@@ -181,12 +196,49 @@ int slabd_borrow(slabd_cache *cache, slabd_handle handle, struct slabd_object *r
 		return r;
 	r = ticket_borrow(&cache->view, handle, cache->peer, taker_tag(cache), &ticket);
 	if (r == -EUSERS)
-		return fail(EUSERS,
-			    "object %016" PRIx64 " of cache \"%s\" already has its max_readers, %u",
-			    handle, cache->name, cache->view.geometry.max_readers);
+		return fail_max_readers(cache, handle);
 	if (r < 0)
 		return refuse_handle(cache, handle);
-	describe_borrowed(cache, handle_index(handle), ticket, ret);
+	describe_borrowed(cache, handle_index(handle), ticket,
+			  word_peek(&cache->view.lengths[handle_index(handle)]), ret);
+	return 0;
+}
+
+/* Makes the caller's own object shared, and replaces the handle with that of its ticket. */
+static int clone_first(slabd_cache *cache, slabd_handle *handle)
+{
+	const struct view *view = &cache->view;
+	const uint32_t index = handle_index(*handle);
+	const uint64_t word = word_peek(&view->words[index]);
+	const int r = view->geometry.max_readers < 2 ? fail_max_readers(cache, *handle)
+						     : records_ensure(cache, index);
+
+	if (r < 0)
+		return r;
+	if (state_of(word) == LEASED)
+		lease_copy_to_ticket(view, index, word);
+	object_clone(view, index, word);
+	*handle = first_ticket_handle(view, *handle);
+	return 0;
+}
+
+int slabd_clone(slabd_cache *cache, slabd_handle handle, size_t length, struct slabd_object *ret)
+{
+	slabd_handle source = handle, clone;
+	int r = check_to_send(cache, &source, length, true);
+
+	if (r < 0)
+		return r;
+	clones_begin(&cache->view);
+	r = handle_is_ticket(&cache->view, source) ? 0 : clone_first(cache, &source);
+	if (r < 0)
+		return r;
+	r = ticket_add(&cache->view, source, taker_tag(cache), &clone);
+	if (r < 0)
+		return r == -EUSERS ? fail_max_readers(cache, handle)
+				    : refuse_handle(cache, handle);
+	describe_borrowed(cache, place_object(&cache->view, handle_index(clone)), clone, length,
+			  ret);
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "client/lib/alloc/magazine.h"
 #include "client/lib/debug/checker.h"
+#include "client/lib/link/deadline.h"
 #include "proto/shm/cache/lease.h"
 
 #define OBJECTS_AHEAD 3
@@ -22,27 +23,34 @@ static inline void prefetch_coming_objects(const slabd_cache *cache,
 		prefetch_for_write(&cache->view.words[handle_index(*(top - WORDS_AHEAD))]);
 }
 
-int check_sendable(slabd_cache *cache, slabd_handle handle, size_t length);
+int check_sendable(slabd_cache *cache, slabd_handle *handle, size_t length, bool may_be_borrowed);
 
-/* Whether this attachment may hand the object on, with that length. */
-static ALWAYS_INLINE int check_to_send(slabd_cache *cache, slabd_handle handle, size_t length)
+/*
+ * Whether this attachment may hand the object on, with that length. The handle may be replaced, as
+ * by check_held_or_borrowed().
+ */
+static ALWAYS_INLINE int check_to_send(slabd_cache *cache, slabd_handle *handle, size_t length,
+				       bool may_be_borrowed)
 {
 	const struct magazine *magazine = magazine_of(cache);
 
 	prefetch_coming_objects(cache, magazine);
-	if (likely(is_freshly_held(magazine, handle) && length <= cache->view.geometry.object_size))
+	if (likely(is_freshly_held(magazine, *handle) &&
+		   length <= cache->view.geometry.object_size))
 		return 0;
-	return check_sendable(cache, handle, length);
+	return check_sendable(cache, handle, length, may_be_borrowed);
 }
 
 /* The word's transition, which follows, is what makes the length visible to the taker. */
-static inline void length_store(const slabd_cache *cache, uint32_t index, uint64_t word,
-				uint64_t length)
+static ALWAYS_INLINE void length_store(const slabd_cache *cache, uint32_t place, uint64_t word,
+				       uint64_t length)
 {
-	lease_save(&cache->view, index, word);
+	atomic_word *stored = length_at(&cache->view, place);
+
+	lease_save(&cache->view, place, word);
 	/* It seldom changes, and left unwritten its cache line stays with both sender and taker. */
-	if (word_peek(&cache->view.lengths[index]) != length)
-		atomic_store_explicit(&cache->view.lengths[index], length, memory_order_relaxed);
+	if (word_peek(stored) != length)
+		atomic_store_explicit(stored, length, memory_order_relaxed);
 }
 
 static inline uint32_t taker_tag(slabd_cache *cache)
@@ -51,31 +59,44 @@ static inline uint32_t taker_tag(slabd_cache *cache)
 }
 
 void describe_taken_in_general(slabd_cache *cache, uint32_t index, slabd_handle handle,
-			       struct slabd_object *ret);
+			       uint64_t length, struct slabd_object *ret);
 
 static inline void describe_taken(slabd_cache *cache, uint32_t index, slabd_handle handle,
-				  struct slabd_object *ret)
+				  uint64_t length, struct slabd_object *ret)
 {
-	const uint64_t length = word_peek(&cache->view.lengths[index]);
-
+	length &= LENGTH_BYTES;
 	if (likely(cache->is_simple))
 		*ret = (struct slabd_object){ handle, object_address(cache, index),
 					      MIN(length, cache->view.geometry.object_size) };
 	else
-		describe_taken_in_general(cache, index, handle, ret);
+		describe_taken_in_general(cache, index, handle, length, ret);
 }
 
 static inline void describe_borrowed(slabd_cache *cache, uint32_t index, slabd_handle ticket,
-				     struct slabd_object *ret)
+				     uint64_t length, struct slabd_object *ret)
 {
-	describe_taken(cache, index, ticket, ret);
+	describe_taken(cache, index, ticket, length, ret);
 	ret->data = atomic_load_explicit(&cache->borrowed, memory_order_relaxed) +
 		    ((char *)ret->data - cache->objects);
 }
 
-/* After the word or the cell that makes it another's. */
+/* For a message whose length says that it has one. */
+static inline void describe_envelope(const slabd_cache *cache, uint32_t place, uint64_t length,
+				     struct slabd_message *ret)
+{
+	const struct envelope *envelope = envelope_at(&cache->view, place, length);
+	const uint32_t size = envelope->meta_size;
+
+	ret->meta_size = MIN(size, cache->view.geometry.max_meta_size);
+	ret->meta = size ? envelope->meta : NULL;
+	ret->reply_to = envelope->reply_to;
+}
+
+/* After the word or the cell that makes it another's. The handle is the one that the caller gave.
+ */
 static inline void note_handed_on(slabd_cache *cache, slabd_handle handle)
 {
 	if (unlikely(cache->checked))
-		checker_given_up(cache, handle_index(handle));
+		checker_given_up(cache, place_object(&cache->view, handle_index(handle)));
+	deadline_end(cache, handle);
 }

@@ -16,6 +16,7 @@
 #include <slabd.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 /*
  * A module that a later Python builds must run on 3.11. There this macro would lose a reference,
@@ -83,8 +84,11 @@ PyObject *parts_read(PyObject *module, PyObject *object);
 /* queue.c */
 PyObject *queue_new(PyObject *cache, PyObject *arguments);
 slabd_queue *queue_of(PyObject *self);
+/* As bytes; or NULL, unless it is a work queue whose messages are delivered once. */
+PyObject *queue_name_if_no_repeats(PyObject *self);
 
 /* object.c. Takes the object, even if it fails. `lessor` is a queue, its name, or NULL. */
 PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool borrowed,
 		     PyObject *lessor);
-PyObject *object_send(PyObject *self, slabd_queue *queue, PyObject *length, int timeout_ms);
+PyObject *object_send(PyObject *self, slabd_queue *queue, PyObject *length,
+		      const struct slabd_envelope *envelope, int timeout_ms);

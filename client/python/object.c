@@ -11,13 +11,14 @@ struct object {
 	PyObject *mapping;
 	PyObject *cache; /* until it is GONE */
 	/*
-	 * Until it is acknowledged, the queue that it goes back to. Of a queue that allows no
-	 * repeats it is only the name, so that the queue can be destroyed meanwhile.
+	 * Until it is acknowledged, the queue that it goes back to. Once one that allows no repeats
+	 * is closed, it is only the name, so that the queue can be destroyed.
 	 */
 	PyObject *lessor;
 	PyObject *weak_references;
 	struct slabd_object object;
-	uint64_t sequence;
+	PyObject *meta;
+	uint64_t sequence, reply_to;
 	uint32_t deliveries, dropped;
 	bool died, requeued;
 	bool has_failed; /* its with block ended in an exception */
@@ -37,7 +38,8 @@ static int give_back(PyObject *cache, PyObject *lessor, slabd_handle handle, boo
 	slabd_queue *queue;
 	int r;
 
-	if (lessor && Py_IS_TYPE(lessor, queue_type))
+	if (lessor && Py_IS_TYPE(lessor, queue_type) &&
+	    (has_failed || !queue_name_if_no_repeats(lessor)))
 		return slabd_requeue(queue_of(lessor), handle);
 	if (!lessor || !has_failed)
 		return slabd_release(cache_of(cache), handle);
@@ -53,8 +55,11 @@ PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool 
 		     PyObject *lessor)
 {
 	struct object *self = (struct object *)PyType_GenericAlloc(object_type, 0);
+	PyObject *meta = self ? PyBytes_FromStringAndSize(message->meta, message->meta_size) : NULL;
 
-	if (!self) {
+	if (!meta) {
+		if (self)
+			instance_free((PyObject *)self);
 		give_back(cache, lessor, message->object.handle, true);
 		return NULL;
 	}
@@ -63,6 +68,8 @@ PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool 
 	self->lessor = Py_XNewRef(lessor);
 	self->object = message->object;
 	self->sequence = message->sequence;
+	self->meta = meta;
+	self->reply_to = message->reply_to;
 	self->deliveries = message->deliveries;
 	self->dropped = message->dropped;
 	self->died = message->flags & SLABD_MESSAGE_DIED;
@@ -116,6 +123,7 @@ static void object_free(struct object *self)
 		PyObject_ClearWeakRefs((PyObject *)self);
 	let_go(self);
 	Py_DECREF(self->mapping);
+	Py_DECREF(self->meta);
 	instance_free((PyObject *)self);
 }
 
@@ -266,15 +274,86 @@ static PyObject *handle_if_sent(struct object *self, int result)
 	return sent(self, result) ? PyLong_FromUnsignedLongLong(self->object.handle) : NULL;
 }
 
-PyObject *object_send(PyObject *object, slabd_queue *queue, PyObject *length, int timeout_ms)
+PyObject *object_send(PyObject *object, slabd_queue *queue, PyObject *length,
+		      const struct slabd_envelope *envelope, int timeout_ms)
 {
 	struct object *self = (struct object *)object;
+	const slabd_handle handle = self->object.handle;
 	uint64_t size;
 
 	if (!prepare_to_send(self, length, &size) ||
-	    !sent(self, WITHOUT_GIL(slabd_send(queue, self->object.handle, size, timeout_ms))))
+	    !sent(self, WITHOUT_GIL(envelope ? slabd_send_envelope(queue, handle, size, envelope,
+								   timeout_ms)
+					     : slabd_send(queue, handle, size, timeout_ms))))
 		return NULL;
 	return Py_NewRef(Py_None);
+}
+
+/* The request has a copy of its metadata, so it may have been released. */
+static PyObject *object_reply_within(struct object *self, PyObject *arguments)
+{
+	const struct slabd_message request = { .meta = PyBytes_AsString(self->meta),
+					       .meta_size = PyBytes_Size(self->meta),
+					       .reply_to = self->reply_to };
+	struct object *answer;
+	PyObject *length;
+	int timeout_ms;
+	uint64_t size;
+
+	if (!PyArg_ParseTuple(arguments, "O!Oi", object_type, &answer, &length, &timeout_ms) ||
+	    !prepare_to_send(answer, length, &size) ||
+	    !sent(answer, WITHOUT_GIL(slabd_reply(cache_of(answer->cache), &request,
+						  answer->object.handle, size, timeout_ms))))
+		return NULL;
+	return Py_NewRef(Py_None);
+}
+
+/* A view that can be written through would change what the clone's readers see. */
+static PyObject *clone_make(struct object *self, uint64_t length)
+{
+	struct slabd_message clone = { 0 };
+	int r;
+
+	if (!check_ours(self) || (!self->readonly && !check_no_views(self)))
+		return NULL;
+	r = slabd_clone(cache_of(self->cache), self->object.handle, length, &clone.object);
+	if (r < 0)
+		return raise_error(r);
+	self->readonly = true;
+	self->object.data = clone.object.data;
+	return object_new(self->cache, &clone, true, NULL);
+}
+
+static PyObject *object_clone(struct object *self, PyObject *arguments, PyObject *keywords)
+{
+	static char *names[] = { "length", NULL };
+	uint64_t size = self->object.size;
+	PyObject *length = Py_None;
+
+	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O", names, &length) ||
+	    (length != Py_None && !to_uint64(length, &size)))
+		return NULL;
+	return LOCKED(self, clone_make(self, size));
+}
+
+static PyObject *let_queue_go(struct object *self, PyObject *queue)
+{
+	PyObject *lessor = self->lessor;
+	PyObject *name =
+		lessor && Py_IS_TYPE(lessor, queue_type) && (queue == Py_None || queue == lessor)
+			? queue_name_if_no_repeats(lessor)
+			: NULL;
+
+	if (name) {
+		self->lessor = Py_NewRef(name);
+		Py_DECREF(lessor);
+	}
+	return Py_NewRef(Py_None);
+}
+
+static PyObject *object_let_queue_go(struct object *self, PyObject *queue)
+{
+	return LOCKED(self, let_queue_go(self, queue));
 }
 
 static PyObject *object_offer(struct object *self, PyObject *arguments, PyObject *keywords)
@@ -343,11 +422,11 @@ static PyObject *object_publish(struct object *self, PyObject *arguments, PyObje
 						  persist ? SLABD_PERSIST : 0));
 }
 
-/* Calls a function of slabd._arrays, with the object as its first argument. */
-static PyObject *call_in_python(const char *name, PyObject *self, PyObject *arguments,
-				PyObject *keywords)
+/* Calls a function that is written in Python, with the object as its first argument. */
+static PyObject *call_in_python(const char *module_name, const char *name, PyObject *self,
+				PyObject *arguments, PyObject *keywords)
 {
-	PyObject *module = PyImport_ImportModule("slabd._arrays");
+	PyObject *module = PyImport_ImportModule(module_name);
 	PyObject *function = module ? PyObject_GetAttrString(module, name) : NULL;
 	PyObject *method = function ? PyObject_CallMethod(function, "__get__", "O", self) : NULL;
 	PyObject *result = method ? PyObject_Call(method, arguments, keywords) : NULL;
@@ -360,12 +439,17 @@ static PyObject *call_in_python(const char *name, PyObject *self, PyObject *argu
 
 static PyObject *object_array(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
-	return call_in_python("array", self, arguments, keywords);
+	return call_in_python("slabd._arrays", "array", self, arguments, keywords);
 }
 
 static PyObject *object_dlpack(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
-	return call_in_python("dlpack", self, arguments, keywords);
+	return call_in_python("slabd._arrays", "dlpack", self, arguments, keywords);
+}
+
+static PyObject *object_reply(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+	return call_in_python("slabd._queue", "reply", self, arguments, keywords);
 }
 
 static PyObject *object_dlpack_device(PyObject *self, PyObject *unused)
@@ -395,6 +479,12 @@ static PyMethodDef methods[] = {
 	  "Gives a received object back to its queue, unfinished." },
 	{ "acknowledge", METHOD(object_acknowledge), METH_NOARGS,
 	  "Ends the lease: the message will not come again, and the object stays yours." },
+	{ "clone", METHOD(object_clone), METH_VARARGS | METH_KEYWORDS,
+	  "clone(length=None): a second, read-only reference. This one becomes read-only too." },
+	{ "reply", METHOD(object_reply), METH_VARARGS | METH_KEYWORDS,
+	  "reply(answer, timeout=None, *, length=None): sends the answer to whoever asked." },
+	{ "_reply", METHOD(object_reply_within), METH_VARARGS },
+	{ "_let_queue_go", METHOD(object_let_queue_go), METH_O },
 	{ "array", METHOD(object_array), METH_VARARGS | METH_KEYWORDS,
 	  "array(dtype='uint8', shape=None): a NumPy view, which keeps the object." },
 	{ "__dlpack__", METHOD(object_dlpack), METH_VARARGS | METH_KEYWORDS },
@@ -411,6 +501,7 @@ static PyMemberDef members[] = {
 	{ "sequence", T_ULONGLONG, offsetof(struct object, sequence), READONLY },
 	{ "deliveries", T_UINT, offsetof(struct object, deliveries), READONLY },
 	{ "dropped", T_UINT, offsetof(struct object, dropped), READONLY },
+	{ "meta", T_OBJECT, offsetof(struct object, meta), READONLY },
 	{ "died", T_BOOL, offsetof(struct object, died), READONLY },
 	{ "requeued", T_BOOL, offsetof(struct object, requeued), READONLY },
 	{ "__weaklistoffset__", T_PYSSIZET, offsetof(struct object, weak_references), READONLY },

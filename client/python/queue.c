@@ -13,6 +13,11 @@ slabd_queue *queue_of(PyObject *self)
 	return ((struct queue *)self)->queue;
 }
 
+PyObject *queue_name_if_no_repeats(PyObject *self)
+{
+	return ((struct queue *)self)->name;
+}
+
 /* It takes a name and, unless it is only to open the queue, a dict of options. */
 PyObject *queue_new(PyObject *cache, PyObject *arguments)
 {
@@ -22,7 +27,7 @@ PyObject *queue_new(PyObject *cache, PyObject *arguments)
 	const char *name;
 	int r;
 
-	if (!PyArg_ParseTuple(arguments, "s|O!", &name, &PyDict_Type, &keywords) ||
+	if (!PyArg_ParseTuple(arguments, "z|O!", &name, &PyDict_Type, &keywords) ||
 	    (keywords && !queue_options_from(keywords, &options)) ||
 	    !(self = (struct queue *)PyType_GenericAlloc(queue_type, 0)))
 		return NULL;
@@ -34,7 +39,7 @@ PyObject *queue_new(PyObject *cache, PyObject *arguments)
 	if (r < 0)
 		raise_error(r);
 	else if (self->options.flags & SLABD_QUEUE_BROADCAST || self->options.max_deliveries > 1 ||
-		 strchr(name, '/') || (self->name = PyBytes_FromString(name)))
+		 (name && strstr(name, "/failed")) || (self->name = PyBytes_FromString(name ?: "")))
 		return (PyObject *)self;
 	Py_DECREF((PyObject *)self);
 	return NULL;
@@ -48,14 +53,54 @@ static void queue_free(PyObject *self)
 	instance_free(self);
 }
 
+/* With neither metadata nor a queue for the answer, the message keeps its envelope. */
 static PyObject *queue_send(PyObject *self, PyObject *arguments)
 {
-	PyObject *object, *length;
+	struct slabd_envelope envelope = { .struct_size = sizeof(envelope) };
+	PyObject *object, *length, *meta = NULL, *answers = NULL;
 	int timeout_ms;
 
-	if (!PyArg_ParseTuple(arguments, "O!Oi", object_type, &object, &length, &timeout_ms))
+	if (!PyArg_ParseTuple(arguments, "O!Oi|SO!", object_type, &object, &length, &timeout_ms,
+			      &meta, queue_type, &answers))
 		return NULL;
-	return object_send(object, queue_of(self), length, timeout_ms);
+	envelope.meta = meta ? PyBytes_AsString(meta) : NULL;
+	envelope.meta_size = meta ? PyBytes_Size(meta) : 0;
+	envelope.reply_to = answers ? queue_of(answers) : NULL;
+	return object_send(object, queue_of(self), length, meta ? &envelope : NULL, timeout_ms);
+}
+
+static PyObject *queue_set_deadline(PyObject *self, PyObject *arguments)
+{
+	int timeout_ms;
+
+	return PyArg_ParseTuple(arguments, "i", &timeout_ms)
+		       ? none_or_error(slabd_queue_set_deadline(queue_of(self), timeout_ms))
+		       : NULL;
+}
+
+static PyObject *queue_extend(PyObject *self, PyObject *number)
+{
+	slabd_handle handle;
+
+	return to_uint64(number, &handle)
+		       ? none_or_error(WITHOUT_GIL(slabd_extend(queue_of(self), handle)))
+		       : NULL;
+}
+
+static PyObject *queue_shutdown(PyObject *self, PyObject *unused)
+{
+	return none_or_error(WITHOUT_GIL(slabd_queue_shutdown(queue_of(self))));
+}
+
+static PyObject *queue_stats(PyObject *self, PyObject *unused)
+{
+	struct slabd_queue_stats stats = { .struct_size = sizeof(stats) };
+	const int r = WITHOUT_GIL(slabd_queue_get_stats(queue_of(self), &stats));
+
+	return r < 0 ? raise_error(r)
+		     : Py_BuildValue("{sK sK sK sK sK}", "waiting", stats.waiting, "leased",
+				     stats.leased, "failed", stats.failed, "senders", stats.senders,
+				     "receivers", stats.receivers);
 }
 
 static PyObject *queue_receive(PyObject *self, PyObject *arguments)
@@ -69,7 +114,8 @@ static PyObject *queue_receive(PyObject *self, PyObject *arguments)
 	r = WITHOUT_GIL(slabd_receive(queue->queue, timeout_ms, &message));
 	if (r < 0)
 		return raise_error(r);
-	return object_new(queue->cache, &message, message.flags & SLABD_MESSAGE_SHARED, queue->options.flags & SLABD_QUEUE_BROADCAST ? NULL : queue->name ?: self);
+	return object_new(queue->cache, &message, message.flags & SLABD_MESSAGE_SHARED,
+			  queue->options.flags & SLABD_QUEUE_BROADCAST ? NULL : self);
 }
 
 static PyObject *queue_subscribe(PyObject *self, PyObject *arguments)
@@ -105,9 +151,16 @@ static PyObject *queue_count(PyObject *self, PyObject *unused)
 }
 
 static PyMethodDef methods[] = {
-	{ "send", queue_send, METH_VARARGS },		{ "receive", queue_receive, METH_VARARGS },
-	{ "subscribe", queue_subscribe, METH_VARARGS }, { "fd", queue_fd, METH_VARARGS },
-	{ "count", queue_count, METH_NOARGS },		{ 0 },
+	{ "send", queue_send, METH_VARARGS },
+	{ "receive", queue_receive, METH_VARARGS },
+	{ "subscribe", queue_subscribe, METH_VARARGS },
+	{ "fd", queue_fd, METH_VARARGS },
+	{ "count", queue_count, METH_NOARGS },
+	{ "set_deadline", queue_set_deadline, METH_VARARGS },
+	{ "extend", queue_extend, METH_O },
+	{ "shutdown", queue_shutdown, METH_NOARGS },
+	{ "stats", queue_stats, METH_NOARGS },
+	{ 0 },
 };
 
 static PyType_Slot slots[] = { { Py_tp_dealloc, queue_free }, { Py_tp_methods, methods }, { 0 } };

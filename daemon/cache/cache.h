@@ -94,6 +94,7 @@ struct cache {
 	struct ledger ledger;
 	struct segment segment;
 	struct view view;
+	bool lacks_records;	   /* since a sweep began, so that it may have passed messages by */
 	atomic_word *shared_table; /* which clients read; the view has the ledger's */
 
 	/* slab.c keeps these in step with the ledger. */

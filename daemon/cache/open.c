@@ -43,6 +43,21 @@ static void cache_abandon(struct cache *cache)
 	registry_remove(cache);
 }
 
+static bool records_map(const struct view *view, uint32_t index)
+{
+	struct cache *cache = container_of(view, struct cache, view);
+	const uint32_t objects = records_to_map(&view->geometry, index);
+
+	if (segment_map_records(&cache->segment, objects) < 0) {
+		log_limited(LOG_ERR, "cache \"%s\": %s", cache->name, error_last());
+		cache->lacks_records = true;
+		return false;
+	}
+	cache->view.records = cache->segment.records;
+	cache->view.recorded = objects;
+	return true;
+}
+
 int cache_open(struct cache *cache)
 {
 	static int (*const steps[])(struct cache *) = {
@@ -52,6 +67,7 @@ int cache_open(struct cache *cache)
 
 	cache->id = cache->ledger.header->id;
 	view_init(&cache->view, &cache->segment.geometry, cache->segment.bookkeeping);
+	cache->view.map_records = records_map;
 	cache->shared_table = cache->view.table;
 	cache->view.table = cache->ledger.table;
 	atomic_store(&cache->view.header->has_absent, true);

@@ -230,6 +230,7 @@ void demand_note_growth_ended(struct cache *cache, uint32_t class, const struct 
 	else
 		demand_publish_mark(cache, class);
 	if (pool->state == POOL_STARVED) {
+		atomic_store(&cache->view.header->refused_ms, now_ms());
 		atomic_store(&cache->view.header->growth_refused[class],
 			     failure ? -failure->error : 0);
 		pool->state = POOL_SUPPLIED;

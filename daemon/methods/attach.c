@@ -64,8 +64,9 @@ static int attach_try(struct call *call)
 	geometry = &call->cache->view.geometry;
 	offsets = offsets_to_json(geometry);
 	reply = json_pack("{sO sO si sI sO si si so*}", "cache", identity, "peer", peer_text,
-			  "layout", FORMAT, "size", (json_int_t)geometry->size, "offsets", offsets,
-			  "fd", POSITION_LOCKED, "read_only_fd", POSITION_READ_ONLY, "token_fd",
+			  "layout", FORMAT, "size", (json_int_t)geometry->at[ARRAY_RECORDS],
+			  "offsets", offsets, "fd", POSITION_LOCKED, "read_only_fd",
+			  POSITION_READ_ONLY, "token_fd",
 			  token_fd < 0 ? NULL : json_integer(POSITION_TOKEN));
 	if (!reply) {
 		close(peer.locked_fd);

@@ -5,6 +5,7 @@
 #include "daemon/queue/queue.h"
 #include "proto/shm/cache/first_seen.h"
 #include "proto/shm/cache/ticket.h"
+#include "proto/shm/queue/broadcast.h"
 
 #define OBJECTS_LISTED 1000
 
@@ -130,22 +131,26 @@ static enum relation relation_of(uint64_t word, uint64_t claim)
 	return state_of(claim) == PUBLISHED ? PUBLISHES : HAS_NOT_TAKEN;
 }
 
-/* `claim` is the object's word or one of its tickets. */
-static void inquiry_add(struct call *call, uint32_t index, uint64_t word, uint64_t claim)
+/* `claim` is the object's word or one of its tickets, and `place` is where that is. */
+static void inquiry_add(struct call *call, uint32_t place, uint64_t word, uint64_t claim)
 {
 	const struct cache *cache = call->cache;
+	const uint32_t index = place_object(&cache->view, place);
 	struct inquiry *inquiry = call->state;
 	const struct finding finding = {
 		.handle = handle_make(word, index),
-		.age_ms = state_of(claim) == HELD
-				  ? held_for_ms(cache, claim)
+		.age_ms = state_of(claim) == HELD ? held_for_ms(cache, claim)
+			  : state_of(claim) == LEASED
+				  ? first_seen_age_ms(&cache->view, place, claim, now_ms())
 				  : first_seen_age_ms(&cache->view, index, word, now_ms()),
 		.slot = slot_of(claim) < inquiry->slots ? slot_of(claim) : 0,
 		.relation = relation_of(word, claim),
-		.queue_number = word_names_a_queue(word) ? queue_number_of(word) : 0,
+		.queue_number = word_names_a_queue(claim)  ? queue_number_of(claim)
+				: word_names_a_queue(word) ? queue_number_of(word)
+							   : 0,
 		.is_lease = state_of(claim) == LEASED,
 		.sequence = state_of(claim) == LEASED
-				    ? lease_note(&cache->view, index, claim) & NOTE_SEQUENCE
+				    ? lease_note(&cache->view, place, claim) & NOTE_SEQUENCE
 				    : 0,
 	};
 	const bool taken = finding.relation == HOLDS || finding.relation == BORROWS;
@@ -181,15 +186,19 @@ static bool inquiry_visit_slab(struct walk *walk, uint32_t slab)
 		for (uint32_t i = 0; i < tickets_in_use(&view->geometry, word); i++) {
 			const uint64_t ticket = atomic_load(&tickets_of(view, index)[i]);
 
-			if (ticket_is_taken(ticket, word))
-				inquiry_add(call, index, word, ticket);
+			if (word_is_queued(ticket))
+				inquiry->queued++;
+			else if (ticket_is_taken(ticket, word) &&
+				 (state_of(ticket) != LEASED || view_has_records(view, index)))
+				inquiry_add(call, ticket_place(view, index, i), word, ticket);
 		}
 	}
 	return true;
 }
 
 /* With no record, it is what belongs to nobody: offers to anyone, and persistent publications. */
-static json_t *holder_describe(const struct slot_record *record, const struct holding *holding)
+static json_t *holder_describe(const struct slot_record *record, const struct holding *holding,
+			       uint64_t deadline_ms)
 {
 	json_t *holder =
 		record ? process_to_json(record) : json_pack("{ss}", "process", "(anyone)");
@@ -200,6 +209,9 @@ static json_t *holder_describe(const struct slot_record *record, const struct ho
 				    count_to_json(holding->counts[relation]));
 	json_object_set_new(holder, "leased", count_to_json(holding->leased));
 	json_object_set_new(holder, "oldest_ms", count_to_json(holding->oldest_ms));
+	if (deadline_ms)
+		json_object_set_new(holder, "deadline_ms",
+				    count_to_json(position_back(deadline_ms, now_ms())));
 	if (holding->has_any)
 		json_object_set_new(holder, "precision_ms",
 				    count_to_json(precision_ms(!holding->has_others)));
@@ -218,11 +230,13 @@ static void inquiry_end(struct walk *walk)
 
 		if (record->state == SLOT_ALIVE &&
 		    inquiry->by_slot[slot].oldest_ms >= inquiry->older_than_ms)
-			json_array_append_new(holders,
-					      holder_describe(record, &inquiry->by_slot[slot]));
+			json_array_append_new(
+				holders,
+				holder_describe(record, &inquiry->by_slot[slot],
+						atomic_load(&walk->cache->view.deadlines[slot])));
 	}
 	if (unowned->counts[HAS_NOT_TAKEN] || unowned->counts[PUBLISHES])
-		json_array_append_new(holders, holder_describe(NULL, unowned));
+		json_array_append_new(holders, holder_describe(NULL, unowned, 0));
 	shortlist_describe(&inquiry->waiting, walk->cache, objects);
 	shortlist_describe(&inquiry->taken, walk->cache, objects);
 	call_reply(call, json_pack("{sO sO so so}", "holders", holders, "objects", objects,

@@ -12,7 +12,7 @@
 
 /* What a cache's words say of one work queue. */
 struct queue_counts {
-	uint32_t aside[ASIDE_KINDS];
+	uint32_t aside[ASIDE_KINDS], clones;
 	uint32_t leased[ASIDE_KINDS]; /* from the queue itself, and from its failed messages */
 	uint64_t oldest_lease_ms[ASIDE_KINDS];
 };
@@ -35,7 +35,11 @@ json_t *queue_identity(const struct queue *queue)
 	json_auto_t *identity =
 		json_pack("{ss ss sO}", "cache", queue->cache->name, "name", queue->name, "id", id);
 
-	if (!identity ||
+	if (queue->creator)
+		json_object_set_new(
+			identity, "creator",
+			json_integer(queue->cache->ledger.slots[slot_of(queue->creator)].pid));
+	if (!identity || (queue->creator && !json_object_get(identity, "creator")) ||
 	    option_table_to_json(&queue_option_table, &queue->view.options, identity) < 0)
 		return NULL;
 	return json_incref(identity);
@@ -50,7 +54,7 @@ struct queue *call_find_queue(struct call *call, bool or_failed)
 
 	name = is_failed ? own_name : name;
 	queue = queue_find(call->cache, name);
-	if (name_check_as("queue", name) < 0) {
+	if (!queue_name_id(name) && name_check_as("queue", name) < 0) {
 		call_fail_if(call, -EINVAL);
 	} else if (!queue || !queue->ready) {
 		error_set("cache \"%s\" has no queue named \"%s\"", call->cache->name, name);
@@ -133,6 +137,7 @@ static json_t *queue_describe(const struct queue *queue, const struct queue_coun
 		{ "waiting", end - taken + counts->aside[ASIDE_REPEAT] },
 		{ "leased", counts->leased[ASIDE_REPEAT] },
 		{ "oldest_lease_ms", counts->oldest_lease_ms[ASIDE_REPEAT] },
+		{ "clones", counts->clones },
 		{ "failed", counts->aside[ASIDE_FAILED] },
 		{ "sent", end },
 		{ "taken", taken },
@@ -147,6 +152,7 @@ static json_t *queue_describe(const struct queue *queue, const struct queue_coun
 		json_object_set_new(description, "dead_sender",
 				    text_to_json(queue->dead_sender, sizeof(queue->dead_sender)));
 	if (counts_add(description, fields, ARRAY_SIZE(fields)) < 0 ||
+	    json_object_set_new(description, "shut", json_boolean(queue_is_shut(view))) < 0 ||
 	    json_object_set(description, "subscribers", subscribers) < 0)
 		return NULL;
 	return json_incref(description);
@@ -180,24 +186,24 @@ static bool list_count_slab(struct walk *walk, uint32_t slab)
 	const struct view *view = &walk->cache->view;
 	const int64_t now = now_ms();
 
-	for (uint32_t index = slab_start(&view->geometry, slab), end = slab_stop(view, slab);
-	     index < end; index++) {
-		const uint64_t word = atomic_load(&view->words[index]);
-		enum aside_kind kind = aside_kind_of(view, index, word);
+	for_each_message(scan, view, slab) {
+		enum aside_kind kind = aside_kind_of(view, scan.place, scan.word);
 		struct queue_counts *counts;
 
-		if ((kind == NOT_ASIDE && state_of(word) != LEASED) ||
-		    queue_number_of(word) >= list->counts_size)
+		if (queue_number_of(scan.word) >= list->counts_size)
 			continue;
-		counts = &list->counts[queue_number_of(word)];
-		if (kind != NOT_ASIDE) {
+		counts = &list->counts[queue_number_of(scan.word)];
+		counts->clones += place_is_ticket(view, scan.place);
+		if (kind != NOT_ASIDE)
 			counts->aside[kind]++;
+		if (state_of(scan.word) != LEASED)
 			continue;
-		}
-		kind = word_peek(&view->notes[index]) & NOTE_FAILED ? ASIDE_FAILED : ASIDE_REPEAT;
+		kind = word_peek(note_at(view, scan.place)) & NOTE_FAILED ? ASIDE_FAILED
+									  : ASIDE_REPEAT;
 		counts->leased[kind]++;
-		counts->oldest_lease_ms[kind] = MAX(counts->oldest_lease_ms[kind],
-						    first_seen_age_ms(view, index, word, now));
+		counts->oldest_lease_ms[kind] =
+			MAX(counts->oldest_lease_ms[kind],
+			    first_seen_age_ms(view, scan.place, scan.word, now));
 	}
 	return list->counts_size;
 }
@@ -245,7 +251,8 @@ static void one_counted(struct walk *walk)
 {
 	struct call *call = call_of_walk(walk);
 	struct queue_list *list = call->state;
-	const bool is_failed = strchr(field_string(call->parameters, "queue"), '/');
+	char own_name[NAME_SIZE + 1];
+	const bool is_failed = queue_name_split(field_string(call->parameters, "queue"), own_name);
 	const struct queue *queue = call_find_queue(call, true);
 
 	if (!queue)

@@ -36,7 +36,7 @@ static const struct method methods[] = {
 	{ "io.slabd.Shrink", handle_shrink, { OPTIONAL("name", STRING) } },
 	{ "io.slabd.Acquire", handle_acquire, { NAME, ID, REQUIRED("peer", ID), OPTIONAL("size", COUNT) } },
 	{ "io.slabd.Release", handle_release, { NAME, ID, REQUIRED("peer", ID), REQUIRED("handle", ID) } },
-	{ "io.slabd.CreateQueue", handle_create_queue, { NAME, ID, PEER, QUEUE }, .options = &queue_option_table },
+	{ "io.slabd.CreateQueue", handle_create_queue, { NAME, ID, PEER, OPTIONAL("queue", STRING) }, .options = &queue_option_table },
 	{ "io.slabd.OpenQueue", handle_open_queue, { NAME, ID, PEER, QUEUE } },
 	{ "io.slabd.DestroyQueue", handle_destroy_queue, { NAME, ID, PEER, QUEUE } },
 	{ "io.slabd.DropMessages", handle_drop_messages, { NAME, ID, PEER } },

@@ -50,9 +50,12 @@ static const char *object_check(const struct cache *cache, uint32_t index, uint6
 	for (uint32_t i = 0; !problem && i < tickets_in_use(&view->geometry, word); i++) {
 		const uint64_t ticket = atomic_load(&tickets_of(view, index)[i]);
 
-		problem = state_of(ticket) > OFFERED	  ? "ticket in no known state"
-			  : ticket_is_taken(ticket, word) ? owner_check(cache, ticket)
-							  : NULL;
+		if (word_names_a_queue(ticket))
+			problem = queue_word_check(cache, ticket);
+		else if (state_of(ticket) > OFFERED)
+			problem = "ticket in no known state";
+		else if (ticket_is_taken(ticket, word))
+			problem = owner_check(cache, ticket);
 	}
 	return problem;
 }

@@ -170,7 +170,7 @@ static int queue_convert(const struct old_cache *old, const struct old_queue *qu
 		return fail_host("cannot allocate the pages of queue \"%s\"", queue->name);
 	queue_view_init(view, &building->view, &queue->options, queue->number, base);
 	r = old_read_queue(old, queue, view);
-	queue_record_write(&building->files->ledger, view, queue->name, queue->id, ret->pair)
+	queue_record_write(&building->files->ledger, view, queue->name, queue->id, ret->pair, 0)
 		->declared = queue->declared;
 	return r;
 }

@@ -72,6 +72,7 @@ static uint64_t slot_occupy(struct cache *cache, uint32_t slot, const struct ucr
 	bitset_remove(cache->tokens, slot);
 	record->peer = peer;
 	record->closed = false;
+	atomic_store(&cache->view.deadlines[slot], 0);
 	record->uid = credentials->uid;
 	record->pid = credentials->pid;
 	process_name_read(record->process, credentials->pid);
@@ -114,6 +115,18 @@ const struct slot_record *peer_find(const struct cache *cache, uint64_t peer)
 	return record->state == SLOT_ALIVE && record->peer == peer ? record : NULL;
 }
 
+static void deadline_report(const struct cache *cache, uint32_t slot)
+{
+	const struct slot_record *record = &cache->ledger.slots[slot];
+	const uint64_t due_ms = atomic_load(&cache->view.deadlines[slot]);
+
+	if (due_ms && due_ms <= (uint64_t)now_ms())
+		log_limited(
+			LOG_WARNING,
+			"cache \"%s\": process %d (%s) has ended, after the deadline of a message had passed",
+			cache->name, record->pid, record->process);
+}
+
 bool slot_probe(struct cache *cache, uint32_t slot)
 {
 	struct flock lock = slot_lock(slot);
@@ -130,6 +143,7 @@ bool slot_probe(struct cache *cache, uint32_t slot)
 	atomic_store(&cache->view.peers[slot], 0);
 	cache->ledger.slots[slot].state = SLOT_DEAD;
 	cache_uncharge_slot(cache, slot);
+	deadline_report(cache, slot);
 	return false;
 }
 

@@ -14,6 +14,7 @@
 #include "daemon/queue/sweep.h"
 #include "proto/shm/cache/first_seen.h"
 #include "proto/shm/cache/sweep.h"
+#include "proto/shm/cache/ticket.h"
 
 /* What has been asked of one pass. */
 struct pass {
@@ -66,8 +67,10 @@ static enum cause sweep_judge(uint64_t word, uint32_t index, void *context)
 	const struct cache *cache = sweeper->cache;
 	uint64_t age_ms;
 
-	/* The sweep of the queues has dealt with those that it may. */
-	if (state_of(word) == LEASED)
+	/* Leases are for the sweep of the queues, and those who have only just died for the next.
+	 */
+	if (state_of(word) == LEASED ||
+	    (state_of(word) == HELD && cache->ledger.slots[slot_of(word)].state == SLOT_DEAD))
 		return CAUSE_NONE;
 	if (word_names_the_dead(cache, word))
 		return leave_for_wipe(sweeper, word, index) ? CAUSE_NONE : CAUSE_PEER_GONE;
@@ -80,10 +83,26 @@ static enum cause sweep_judge(uint64_t word, uint32_t index, void *context)
 	return CAUSE_NONE;
 }
 
+static void clones_undo(const struct cache *cache, uint32_t slab)
+{
+	const struct view *view = &cache->view;
+
+	for (uint32_t index = slab_start(&view->geometry, slab), end = slab_stop(view, slab);
+	     index < end; index++) {
+		const uint64_t word = atomic_load(&view->words[index]);
+
+		if ((state_of(word) == HELD || state_of(word) == LEASED) &&
+		    cache->ledger.slots[slot_of(word)].state == SLOT_SWEEPING)
+			object_unclone(view, index);
+	}
+}
+
 static bool sweep_slab(struct walk *walk, uint32_t slab)
 {
 	struct sweeper *sweeper = container_of(walk, struct sweeper, walk);
 
+	if (atomic_load(&walk->cache->view.header->has_clones))
+		clones_undo(walk->cache, slab);
 	if (sweeper->sweeps_queues)
 		queue_sweep_slab(&sweeper->queues, slab);
 	slab_sweep(&walk->cache->view, slab, sweep_judge, sweeper, &sweeper->tally);
@@ -135,7 +154,7 @@ static void sweep_end(struct sweeper *sweeper)
 	for (uint32_t slot = 1; slot < ledger->header->slot_end; slot++) {
 		const bool wipes = bitset_has(sweeper->slots_to_wipe, slot);
 
-		if (ledger->slots[slot].state != SLOT_SWEEPING)
+		if (ledger->slots[slot].state != SLOT_SWEEPING || cache->lacks_records)
 			continue;
 		ledger->slots[slot].state = wipes ? SLOT_WIPING : SLOT_UNUSED;
 		any_wipes |= wipes;
@@ -232,6 +251,7 @@ static void pass_begin(struct sweeper *sweeper)
 	list_move_all(&sweeper->current.waiters, &sweeper->next.waiters);
 	sweeper->next.wanted = sweeper->next.is_tick = sweeper->next.every_word = false;
 	sweeper->next_slot = 1;
+	sweeper->cache->lacks_records = false;
 	sweeper->tally = (struct tally){ 0 };
 	memset(sweeper->slots_to_wipe, 0, sizeof(sweeper->slots_to_wipe));
 	task_start(&sweeper->probe, TASK_URGENT);

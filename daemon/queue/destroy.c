@@ -2,9 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/cache/events.h"
 #include "daemon/cache/slab.h"
-#include "daemon/core/log.h"
 #include "daemon/peers/sweep.h"
 
 /* It sweeps, counts the queue's words, marks the record, and sweeps again to free them. */
@@ -76,14 +74,8 @@ static void destruction_counted(struct walk *walk)
 		destruction_end(destruction, FAILURE_OF(r));
 		return;
 	}
-	if (queue) {
-		queue_record_of(queue)->state = QUEUE_DESTROYED;
-		log_limited(LOG_INFO, "cache \"%s\": destroyed queue \"%s\"", walk->cache->name,
-			    queue->name);
-		event_emit_for_queue(EVENT_QUEUE_DESTROYED, walk->cache->name, queue->name,
-				     destruction->waiting);
-		queue_discard(queue);
-	}
+	if (queue)
+		queue_end_now(queue, destruction->waiting);
 	destruction->swept.wake = destruction_cleared;
 	sweep_every_word(walk->cache, &destruction->swept);
 }
@@ -91,16 +83,12 @@ static void destruction_counted(struct walk *walk)
 static bool destruction_count_slab(struct walk *walk, uint32_t slab)
 {
 	struct destruction *destruction = container_of(walk, struct destruction, walk);
-	const struct view *view = &walk->cache->view;
-	const uint32_t end = slab_stop(view, slab);
 
-	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		const uint64_t word = atomic_load(&view->words[index]);
-
-		if (queue_number_of(word) != destruction->number)
+	for_each_message(scan, &walk->cache->view, slab) {
+		if (queue_number_of(scan.word) != destruction->number)
 			continue;
-		destruction->leased += state_of(word) == LEASED;
-		destruction->waiting += word_is_queued(word);
+		destruction->leased += state_of(scan.word) == LEASED;
+		destruction->waiting += word_is_queued(scan.word);
 	}
 	return true;
 }

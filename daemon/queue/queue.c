@@ -1,6 +1,7 @@
 #include "daemon/queue/queue.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -16,8 +17,11 @@
 
 struct queue *queue_find(const struct cache *cache, const char *name)
 {
+	const uint64_t id = queue_name_id(name);
+
 	for (uint32_t number = 1; number < cache->queues_size; number++)
-		if (cache->queues[number] && strcmp(cache->queues[number]->name, name) == 0)
+		if (cache->queues[number] && (id ? cache->queues[number]->id == id
+						 : strcmp(cache->queues[number]->name, name) == 0))
 			return cache->queues[number];
 	return NULL;
 }
@@ -134,9 +138,13 @@ static int discard_files(struct job *job)
 {
 	const struct queue *queue = container_of(job, struct queue, job);
 
-	/* If this fails, the memory still goes once the last client has closed the queue. */
-	fallocate(queue->memory_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)page_size(),
-		  (off_t)round_up(queue->view.size, page_size()));
+	/*
+	 * If this fails, the memory still goes once the last client has closed the queue. A server
+	 * may be about to reply, and must find the seal.
+	 */
+	if (!queue->creator)
+		fallocate(queue->memory_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  (off_t)page_size(), (off_t)round_up(queue->view.size, page_size()));
 	return keeper ? keeper->remove(KEPT_QUEUE, queue->pair) : 0;
 }
 
@@ -174,6 +182,45 @@ void queue_discard(struct queue *queue)
 	if (list_is_empty(&queue->cache->discarded_queues))
 		job_start(&queue->job, discard_files, discard_end);
 	list_append(&queue->cache->discarded_queues, &queue->discarded_link);
+}
+
+bool queue_adopt_cell(const struct queue *queue, uint64_t *position, bool of_anybody)
+{
+	const struct queue_view *view = &queue->view;
+	const uint64_t cell = atomic_load(queue_cell(view, *position));
+	const uint64_t head = queue_head(view);
+	uint64_t word;
+
+	if (head > *position) {
+		*position = head;
+		return true;
+	}
+	if (!cell_is_filled(view, cell, *position))
+		return false;
+	word = cell_word(view, cell, queue_waiting_state(view));
+	if (slot_of(word) &&
+	    (of_anybody || queue->cache->ledger.slots[slot_of(word)].state == SLOT_SWEEPING))
+		message_adopt(view->cache, handle_index(cell), word);
+	++*position;
+	return true;
+}
+
+void queue_end_now(struct queue *queue, uint64_t waiting)
+{
+	const char *cache = queue->cache->name;
+	uint64_t position = queue_head(&queue->view);
+
+	/* Nobody has a named queue open, but a nameless one's servers go on sending. */
+	if (queue->creator)
+		queue_shut(&queue->view);
+	for (uint64_t cells = 0;
+	     cells <= queue->view.cell_mask && queue_adopt_cell(queue, &position, true); cells++)
+		;
+	queue_record_of(queue)->state = QUEUE_DESTROYED;
+	log_limited(queue->creator ? LOG_DEBUG : LOG_INFO, "cache \"%s\": destroyed queue \"%s\"",
+		    cache, queue->name);
+	event_emit_for_queue(EVENT_QUEUE_DESTROYED, cache, queue->name, waiting);
+	queue_discard(queue);
 }
 
 /* One that is still being created will notice for itself. */
@@ -224,13 +271,15 @@ static int creation_store(struct job *job)
 }
 
 struct queue_record *queue_record_write(struct ledger *ledger, const struct queue_view *view,
-					const char *name, uint64_t id, uint32_t pair)
+					const char *name, uint64_t id, uint32_t pair,
+					uint64_t creator)
 {
 	struct queue_record *record = &ledger->queues[view->number];
 
 	record->pair = pair;
 	record->id = id;
 	record->declared = false;
+	record->creator = creator;
 	snprintf(record->name, NAME_SIZE, "%s", name);
 	memset(record->options, 0, sizeof(record->options));
 	memcpy(record->options, &view->options, sizeof(view->options));
@@ -253,10 +302,12 @@ static void creation_end(struct job *job, const struct failure *failure)
 		return;
 	}
 	/* Until this, a new daemon finds files that no cache claims, and drops them. */
-	queue_record_write(&queue->cache->ledger, &queue->view, queue->name, queue->id, queue->pair)
+	queue_record_write(&queue->cache->ledger, &queue->view, queue->name, queue->id, queue->pair,
+			   queue->creator)
 		->declared = queue->declared;
 	queue->ready = true;
-	log_limited(LOG_INFO, "cache \"%s\": created queue \"%s\"", cache->name, queue->name);
+	log_limited(queue->creator ? LOG_DEBUG : LOG_INFO, "cache \"%s\": created queue \"%s\"",
+		    cache->name, queue->name);
 	event_emit_for_queue(EVENT_QUEUE_CREATED, cache->name, queue->name, 0);
 	waiter_wake_all(&queue->awaiting_ready, NULL);
 }
@@ -276,6 +327,8 @@ int queue_create(struct cache *cache, const char *name, const struct queue_optio
 		 struct queue **ret)
 {
 	const int number = number_choose(cache);
+	const uint64_t id = random_secret();
+	char by_id[NAME_SIZE];
 	struct queue *queue;
 	int r = number < 0 ? number : quota_check(cache->account, RESOURCE_QUEUES, 1);
 
@@ -284,7 +337,8 @@ int queue_create(struct cache *cache, const char *name, const struct queue_optio
 	r = room_check(cache->account, need_of_bytes(queue_cost(&cache->view.geometry, options)));
 	if (r < 0)
 		return r;
-	r = queue_allocate(cache, number, name, options, &queue);
+	snprintf(by_id, sizeof(by_id), REPLY_PREFIX "%016" PRIx64, id);
+	r = queue_allocate(cache, number, name ?: by_id, options, &queue);
 	if (r < 0)
 		return r;
 	r = queue_make_files(queue);
@@ -294,7 +348,7 @@ int queue_create(struct cache *cache, const char *name, const struct queue_optio
 		queue_free(queue);
 		return r;
 	}
-	queue->id = random_secret();
+	queue->id = id;
 	job_start(&queue->job, creation_store, creation_end);
 	*ret = queue;
 	return 0;
@@ -326,6 +380,7 @@ int queue_restore(struct cache *cache, uint32_t number, int memory_fd, int event
 		return r;
 	}
 	queue->id = record->id;
+	queue->creator = record->creator;
 	queue->pair = record->pair;
 	queue->memory_fd = memory_fd;
 	r = queue_map(queue, event_fd);

@@ -17,7 +17,8 @@ struct queue {
 	struct cache *cache; /* with a reference */
 	uint64_t id;
 	char name[NAME_SIZE];
-	uint32_t pair; /* with the keeper, or 0 */
+	uint64_t creator; /* the peer that it ends with, if it is nameless */
+	uint32_t pair;	  /* with the keeper, or 0 */
 	int memory_fd;
 	struct queue_view view;
 
@@ -46,7 +47,7 @@ static inline struct queue *queue_by_number(const struct cache *cache, uint32_t 
 	return queue && queue->ready ? queue : NULL;
 }
 
-/* Ready or not. */
+/* Ready or not. "reply/ID" finds any queue by its ID. */
 struct queue *queue_find(const struct cache *cache, const char *name);
 
 static inline struct queue_record *queue_record_of(const struct queue *queue)
@@ -55,18 +56,27 @@ static inline struct queue_record *queue_record_of(const struct queue *queue)
 }
 
 /*
- * The options are complete. The name is taken at once. The queue's `awaiting_ready` list is woken
- * later, when it is ready or has failed and is gone.
+ * The options are complete. The name is taken at once; with NULL, set `creator`. The queue's
+ * `awaiting_ready` list is woken later, when it is ready or has failed and is gone.
  */
 int queue_create(struct cache *cache, const char *name, const struct queue_options *options,
 		 struct queue **ret);
 /* Two steps of that, for a migration. The first returns a descriptor or a negative errno. */
 int queue_event_fd_make(void);
 struct queue_record *queue_record_write(struct ledger *ledger, const struct queue_view *view,
-					const char *name, uint64_t id, uint32_t pair);
+					const char *name, uint64_t id, uint32_t pair,
+					uint64_t creator);
 /* Takes the descriptors of a queue that the ledger has a record of. The eventfd may be -1. */
 int queue_restore(struct cache *cache, uint32_t number, int memory_fd, int event_fd);
 
+/*
+ * Clears the sender's slot of the message at a position: if that is being swept, or with
+ * `of_anybody` in any case. It moves the position on, and returns whether there may be more.
+ */
+bool queue_adopt_cell(const struct queue *queue, uint64_t *position, bool of_anybody);
+/* Marks a ready queue as destroyed, and discards it. The next sweep of every word frees its
+ * messages. */
+void queue_end_now(struct queue *queue, uint64_t waiting);
 /* Tells a ready queue's waiters that it has ended, gives its memory back, and frees it. */
 void queue_discard(struct queue *queue);
 /* For a cache that has been destroyed. */

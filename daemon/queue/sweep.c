@@ -5,6 +5,7 @@
 
 #include "daemon/cache/events.h"
 #include "daemon/core/log.h"
+#include "daemon/peers/peers.h"
 #include "daemon/queue/queue.h"
 #include "proto/shm/cache/ticket.h"
 #include "proto/shm/queue/broadcast.h"
@@ -37,26 +38,6 @@ static void sweep_next_queue(struct queue_sweep *sweep)
 	sweep->position = sweep->end = 0;
 }
 
-/* Returns whether the cell was filled, so that the next may be too. */
-static bool cell_adopt(struct queue_sweep *sweep, const struct queue_view *view)
-{
-	const uint64_t cell = atomic_load(queue_cell(view, sweep->position));
-	const uint64_t head = queue_head(view);
-	uint64_t word;
-
-	if (head > sweep->position) {
-		sweep->position = head;
-		return true;
-	}
-	if (!cell_is_filled(view, cell, sweep->position))
-		return false;
-	word = cell_word(view, cell, queue_waiting_state(view));
-	if (word && slot_is_being_swept(sweep->cache, slot_of(word)))
-		message_adopt(view->cache, handle_index(cell_handle(cell)), word);
-	sweep->position++;
-	return true;
-}
-
 /*
  * The dead filled their cells before this began, so those lie within a lap of `head` as it was
  * then.
@@ -73,7 +54,8 @@ static bool adopt_step(struct task *task)
 		sweep->end = sweep->position + queue->view.cell_mask + 1;
 	}
 	for (int cells = 0; cells < CELLS_A_STEP; cells++) {
-		if (sweep->position >= sweep->end || !cell_adopt(sweep, &queue->view)) {
+		if (sweep->position >= sweep->end ||
+		    !queue_adopt_cell(queue, &sweep->position, false)) {
 			sweep_next_queue(sweep);
 			break;
 		}
@@ -89,6 +71,12 @@ void queue_sweep_adopt(struct queue_sweep *sweep, struct cache *cache, void (*th
 	for (uint32_t number = 1; number < cache->ledger.header->queue_end; number++) {
 		struct queue *queue = queue_by_number(cache, number);
 
+		if (queue && queue->creator &&
+		    (!peer_find(cache, queue->creator) ||
+		     atomic_load(&queue->view.header->closed))) {
+			queue_end_now(queue, 0);
+			queue = NULL;
+		}
 		if (records[number].state == QUEUE_DESTROYED)
 			records[number].state = QUEUE_SWEEPING;
 		clears_a_queue |= records[number].state == QUEUE_SWEEPING;
@@ -107,36 +95,24 @@ void queue_sweep_adopt(struct queue_sweep *sweep, struct cache *cache, void (*th
 	task_start(&sweep->task, TASK_URGENT);
 }
 
-/*
- * Nobody has a destroyed queue open, so nobody can receive these.
- */
-static void word_clear(const struct view *view, uint32_t index, uint64_t word)
-{
-	if (state_of(word) == PUBLISHED)
-		object_withdraw(view, index, word);
-	else
-		object_free(view, index, word, CAUSE_REVOKED);
-}
-
-static void lease_sweep(struct queue_sweep *sweep, uint32_t index, uint64_t lease)
+static void lease_sweep(struct queue_sweep *sweep, uint32_t place, uint64_t lease)
 {
 	const struct cache *cache = sweep->cache;
 	const struct queue *queue = queue_by_number(cache, queue_number_of(lease));
 	const struct slot_record *holder = &cache->ledger.slots[slot_of(lease)];
 
-	if (!queue || (holder->closed && lease_ends_at_close(&cache->view, index, lease)))
-		lease_acknowledge(&cache->view, index, lease, 0);
+	if (!queue || (holder->closed && lease_ends_at_close(&cache->view, place, lease)))
+		lease_acknowledge(&cache->view, place, lease, 0);
 	else
-		lease_set_aside(&queue->view, index, lease,
+		lease_set_aside(&queue->view, place, lease,
 				holder->closed ? LEASE_CLOSED : LEASE_DIED, holder->peer);
 }
 
-static void failure_report(struct queue *queue, uint32_t index, uint64_t word)
+static void failure_report(struct queue *queue, uint32_t place, uint64_t word)
 {
 	const struct cache *cache = queue->cache;
-	const uint64_t note = word_peek(&cache->view.notes[index]);
-	const uint64_t peer =
-		atomic_exchange(&cache->view.saved_leases[index].unreported_holder, 0);
+	const uint64_t note = word_peek(note_at(&cache->view, place));
+	const uint64_t peer = atomic_exchange(&saved_at(&cache->view, place)->unreported_holder, 0);
 	const struct slot_record *holder = &cache->ledger.slots[slot_of(peer)];
 	const struct failed_message failed = { note & NOTE_SEQUENCE, holder->pid,
 					       holder->peer == peer ? holder->process : NULL };
@@ -157,53 +133,50 @@ static void failure_report(struct queue *queue, uint32_t index, uint64_t word)
 }
 
 /* Returns the word as it is afterwards. */
-static uint64_t dead_word_sweep(struct queue_sweep *sweep, uint32_t index, uint64_t word)
+static uint64_t dead_word_sweep(struct queue_sweep *sweep, uint32_t place, uint64_t word)
 {
 	const struct view *view = &sweep->cache->view;
 
-	/* The cells of a queue that is gone have not been adopted, so its words may have been sent.
-	 */
-	if (word_is_queued(word) && queue_by_number(sweep->cache, queue_number_of(word)))
-		word = message_recall(view, index, word);
+	/* A broadcast that the service manager has lost was never adopted, and may have readers. */
+	if (state_of(word) == QUEUED ||
+	    (word_is_queued(word) && queue_by_number(sweep->cache, queue_number_of(word))))
+		word = message_recall(view, place, word);
 	if (state_of(word) == LEASED)
-		lease_sweep(sweep, index, word);
-	return atomic_load(&view->words[index]);
+		lease_sweep(sweep, place, word);
+	return atomic_load(word_at(view, place));
 }
 
-static void word_sweep(struct queue_sweep *sweep, uint32_t index, uint64_t word)
+static void word_sweep(struct queue_sweep *sweep, uint32_t place, uint64_t word)
 {
 	const struct view *view = &sweep->cache->view;
 	struct queue *queue = queue_by_number(sweep->cache, queue_number_of(word));
-	const enum aside_kind kind = aside_kind_of(view, index, word);
+	const enum aside_kind kind = aside_kind_of(view, place, word);
 
-	if (state_of(word) == LEASED) {
+	/* What a cell named was adopted when its queue ended, so a word with a slot is still its
+	 * sender's. */
+	if (state_of(word) == LEASED || (!queue && state_of(word) == QUEUED && slot_of(word))) {
 		bitset_add(sweep->still_leased, queue_number_of(word));
 	} else if (!queue) {
-		word_clear(view, index, word);
+		message_free(view, place, word, CAUSE_REVOKED);
 	} else if (kind != NOT_ASIDE) {
 		bitset_add(sweep->has_aside[kind], queue_number_of(word));
 		if (kind == ASIDE_FAILED)
-			failure_report(queue, index, word);
-	} else if (sweep->clears_a_queue && slot_of(word)) {
-		/* A send that finds no room makes the word a lease again. */
-		bitset_add(sweep->still_leased, queue_number_of(lease_behind(view, index, word)));
+			failure_report(queue, place, word);
 	}
+	/* A send that finds no room makes the word a lease again. */
+	if (sweep->clears_a_queue && word_is_queued(word) && slot_of(word))
+		bitset_add(sweep->still_leased, queue_number_of(lease_behind(view, place, word)));
 }
 
 void queue_sweep_slab(struct queue_sweep *sweep, uint32_t slab)
 {
-	const struct view *view = &sweep->cache->view;
-	const uint32_t end = slab_stop(view, slab);
+	for_each_message(scan, &sweep->cache->view, slab) {
+		const uint64_t word = slot_is_being_swept(sweep->cache, slot_of(scan.word))
+					      ? dead_word_sweep(sweep, scan.place, scan.word)
+					      : scan.word;
 
-	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		uint64_t word = atomic_load(&view->words[index]);
-
-		if (likely(!word_names_a_queue(word)))
-			continue;
-		if (slot_is_being_swept(sweep->cache, slot_of(word)))
-			word = dead_word_sweep(sweep, index, word);
 		if (word_names_a_queue(word))
-			word_sweep(sweep, index, word);
+			word_sweep(sweep, scan.place, word);
 	}
 }
 
@@ -231,7 +204,7 @@ static void queue_forget_the_dead(struct queue *queue)
 			       sizeof(queue->dead_sender));
 			queue->end_at_senders_death = queue_end(view);
 		}
-		roles->senders = roles->receivers = roles->pollers = 0;
+		roles->senders = roles->receivers = roles->pollers = roles->at_end = 0;
 	}
 }
 

@@ -2,7 +2,8 @@
  * What a sweep does for a cache's queues, on behalf of the slots that were marked SWEEPING when it
  * began. A slot that dies later waits for the next sweep, since its words may have been passed by.
  *
- * 1. Adopt. Each word that is in a cell and names such a slot loses that slot.
+ * 1. Adopt. Their queues for replies end. Each word that is in a cell and names such a slot loses
+ * that slot.
  * 2. Words. A queued word that still names the slot is in no cell, so its send is taken back. A
  * lease of such a slot is set aside. A destroyed queue's words are freed.
  * 3. Finish. The slots' subscriptions end, broadcasts are trimmed, what is set aside is announced,

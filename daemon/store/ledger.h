@@ -88,7 +88,8 @@ struct queue_record {
 	uint64_t id;
 	char name[NAME_SIZE];
 	uint32_t declared;    /* in the config file */
-	uint64_t options[21]; /* a struct queue_options, and zeros */
+	uint64_t creator;     /* the peer that a nameless queue ends with, or 0 */
+	uint64_t options[20]; /* a struct queue_options, and zeros */
 };
 
 /* What the reaper remembers of a live slab. */

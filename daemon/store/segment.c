@@ -30,7 +30,23 @@ void segment_close(struct segment *segment)
 {
 	if (segment->bookkeeping)
 		munmap(segment->bookkeeping, segment->geometry.at[ARRAY_PROTOTYPE]);
+	if (segment->records)
+		munmap(segment->records, segment->records_size);
 	close_fd(&segment->fd);
+}
+
+int segment_map_records(struct segment *segment, uint32_t objects)
+{
+	const uint64_t size = array_size_up_to(&segment->geometry, ARRAY_RECORDS, objects);
+	void *records = memfd_map_range(segment->fd, segment->geometry.at[ARRAY_RECORDS], size);
+
+	if (!records)
+		return fail_host("cannot map the records of its clones");
+	if (segment->records)
+		munmap(segment->records, segment->records_size);
+	segment->records = records;
+	segment->records_size = size;
+	return 0;
 }
 
 uint64_t segment_resident_bytes(const struct segment *segment)
@@ -105,7 +121,16 @@ int segment_punch_arrays(const struct segment *segment, uint32_t first_slab, uin
 		if (r < 0)
 			return r;
 	}
-	return 0;
+	return range_punch(
+		segment, round_up(slab_offset_in(geometry, ARRAY_RECORDS, first_slab), page),
+		end_slab == geometry->slabs
+			? geometry->size
+			: round_down(geometry->at[ARRAY_RECORDS] +
+					     array_size_up_to(
+						     geometry, ARRAY_RECORDS,
+						     round_down(slab_start(geometry, end_slab),
+								RECORDS_A_ROW)),
+				     page));
 }
 
 /* The header stays, to tell those still attached what happened. */

@@ -8,12 +8,16 @@ struct segment {
 	int fd; /* laid out as in proto/shm/cache/layout.h */
 	struct geometry geometry;
 	void *bookkeeping; /* the daemon does not map the objects */
+	void *records;	   /* or NULL */
+	uint64_t records_size;
 };
 
 /* These two need the geometry, and opening needs the descriptor too. Neither cleans up. */
 int segment_create(struct segment *segment, const char *cache);
 int segment_open(struct segment *segment);
 void segment_close(struct segment *segment);
+/* Maps the records of so many objects, in place of any that are mapped. */
+int segment_map_records(struct segment *segment, uint32_t objects);
 
 /* The kernel's own count. */
 uint64_t segment_resident_bytes(const struct segment *segment);

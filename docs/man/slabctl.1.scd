@@ -17,13 +17,14 @@ slabctl - inspect and manage the caches and queues of a slabd daemon
 	A cache's options and counts, a map of how full its slabs are, and each size class that has slabs.
 
 *holders* _cache_ [*--older-than* _duration_] [*--sort* _column_]
-	What each attached process holds, has leased from a queue, borrows, has not yet taken and has published. LEASED is part of HELD.
+	What each attached process holds, has leased from a queue, borrows, has not yet taken and has published. LEASED is part of HELD or BORROWED,
+	and a clone is a borrow. DEADLINE is how soon it will be killed unless it finishes a message.
 	Then the 1,000 oldest offers and publications; with *--older-than* or on a cache with *--track*, held objects too.
 	Last come the cache's queues, if any message is queued.
 
 *queues* [_cache_] [*--sort* _column_]
 	One line for each queue: what waits, is leased and has failed, the rate, senders, receivers, drops and redeliveries. ABANDONED counts the
-	messages that have ever failed. Then each subscriber and its lag; DROPS says whether it chose to drop the oldest.
+	messages that have ever failed, and CLONES those that are borrows. A queue for replies is named reply/_id_. Then each subscriber and its lag; DROPS says whether it chose to drop the oldest.
 
 *top*
 	A live view. The arrows select, Enter opens a cache's holders, Tab shows the queues, *n*, *a*, *t*, *m* and *s* sort by name,
@@ -42,10 +43,11 @@ slabctl - inspect and manage the caches and queues of a slabd daemon
 
 *send* _cache_ _queue_ [_option_]...
 	Send standard input, a message for each read, and then an empty message. It creates the queue if
-	need be, with the options of *create-queue*. On a broadcast, start the receivers first.
+	need be, with the options of *create-queue*. On a broadcast, start the receivers first. *--meta* _text_ gives
+	each message that metadata.
 
 *receive* _cache_ _queue_ [*--drop-oldest*] [_option_]...
-	Write messages to standard output, up to an empty one. It creates the queue in the same way, and
+	Write messages to standard output, up to an empty one or a shutdown. It creates the queue in the same way, and
 	subscribes if that is a broadcast. It exits 0 only if it wrote just what one *send* read. A message that it could not
 	write is left for the next *receive*.
 
@@ -54,6 +56,9 @@ slabctl - inspect and manage the caches and queues of a slabd daemon
 
 *retry* _cache_ _queue_
 	Send the queue's failed messages again, with fresh deliveries. It waits for room as long as *--timeout*.
+
+*shutdown* _cache_ _queue_
+	End the queue's stream. Sends fail from now on, and receivers end when nothing is left.
 
 *put* _cache_ [_file_]
 	Publish a file or standard input for good, and print its handle.

@@ -37,6 +37,8 @@ another, except with SLABD\_CACHE\_NO\_REAP. Such a cache cannot have a _limit_,
 one size. Without size classes, _limit\_bytes_ is
 another way to give the _limit_.
 
+_max\_meta\_size_ is the most metadata that one message may carry. See *slabd\_send*(3).
+
 A cache with SLABD\_CACHE\_TEMPORARY is destroyed, with all that is in it, within a second of its
 last attachment's end. A forked child counts only from its first call. One that nobody has attached
 to yet gets 10 seconds, which start again with a new daemon.

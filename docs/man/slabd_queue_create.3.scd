@@ -35,7 +35,8 @@ subscription.
 
 *slabd\_queue\_create*() makes a queue and opens it. If one of that name exists and agrees with
 every option that is set, it opens that. The options may be NULL, and in them zero means the
-default. Set _struct\_size_ to the size of the struct.
+default. Set _struct\_size_ to the size of the struct. With a NULL _name_ the queue is for replies, and
+ends, with what is in it, when its creator closes it or dies.
 
 _flags_
 	With SLABD\_QUEUE\_BROADCAST, every subscriber borrows each message. Otherwise it is a work
@@ -58,7 +59,7 @@ _spin\_us_
 
 *slabd\_queue\_open\_failed*() opens the work queue of a queue's failed messages, which is also named
 _name_/failed. A receive from it does not raise _deliveries_, and a message that is not acknowledged stays
-there. Send one to its own queue to try it again. The oldest are freed, counted and logged when their memory
+there. Send one to its own queue to try it again. The oldest of a thousand or so are freed, counted and logged when their memory
 is needed, and none stands in the way of destroying the cache, unless the queue keeps them.
 
 *slabd\_queue\_close*() ends a subscription. What was sent stays queued, and what was received
@@ -72,7 +73,7 @@ depth of 0 is the queue's.
 (POLLOUT) may succeed. Wait for either descriptor to be _readable_, and then call with a timeout of 0
 until that gives *EAGAIN*. Do not read or close it. It also becomes readable once a second, so that
 a call can notice a lost cache. A forked child must call *slabd\_queue\_fd*() again before it
-polls or registers the descriptor. Beyond a queue's first 64 descriptors, each has a thread.
+polls or registers the descriptor. Beyond a queue's first 64 descriptors, and on a queue for replies, each has a thread.
 
 *slabd\_queue\_count*() returns how many messages wait or, in a broadcast, are kept, without asking the
 daemon. *slabd\_queue\_get\_options*() gives the options, with the defaults filled in.
@@ -92,6 +93,9 @@ A failure is a negative errno, and *slabd\_last\_error*(3) names its cause.
 
 *EINVAL*
 	A name, option, flag or event is bad, options conflict, or a work queue was subscribed to.
+
+*EPIPE*
+	The queue to create is shut down, drained and open nowhere. Destroy it first.
 
 *EALREADY*
 	This *slabd\_queue* is already subscribed.

@@ -25,7 +25,7 @@ Build with *pkg-config --cflags --libs slabd*.
 
 # DESCRIPTION
 
-*slabd\_send*() gives up an object that the caller holds. Once it has returned, the object stays
+*slabd\_send*() gives up an object that the caller holds or borrows. Once it has returned, the object stays
 queued until it is received, whoever dies. If the sender dies in the call, the object is
 delivered once or not at all. After a failure it is still the caller's.
 
@@ -47,8 +47,12 @@ _dropped_
 _flags_
 	SLABD\_MESSAGE\_SHARED if it is borrowed. SLABD\_MESSAGE\_DIED or SLABD\_MESSAGE\_REQUEUED says how its last delivery ended.
 
+_meta_, _meta\_size_, _reply\_to_
+	Its envelope; see *slabd\_send\_envelope*(3).
+
 Both calls wait for room or for a message: not at all with a timeout of 0, and without end
-with -1. Neither makes a system call unless one side has to wait.
+with -1. Neither makes a system call unless one side has to wait. A subscriber also waits
+while the next message has max\_readers references.
 
 The bulk calls wait only for the first message, and return how many they passed. An object's size
 is its length. A bulk send stops at the first object that does not fit or is bad, and fails only
@@ -77,20 +81,21 @@ A failure is a negative errno, and *slabd\_last\_error*(3) names its cause.
 	The cache was destroyed, or lost with the daemon. What was queued can still be received.
 
 *ESTALE*
-	The caller does not hold that object. A borrowed one cannot be sent.
+	The caller neither holds nor borrows that object.
 
 *ENOTCONN*
 	A receive from a broadcast has no subscription.
 
-*EUSERS*
-	The next message is still borrowed by max\_readers others, who have since unsubscribed.
+*EPIPE*
+	The queue has been shut down and, for a receive, nothing waits or can come back.
 
 *EINVAL*
 	The length is above the object's size or the timeout below -1. Or the object to requeue did
 	not come from this queue, or the one to acknowledge is not leased.
 
 *ENOBUFS*
-	At least 4,096 requeued objects are already waiting beyond the depth.
+	At least 4,096 requeued objects are already waiting beyond the depth; or the process
+	holds 4,096 messages that have a deadline.
 
 *EUCLEAN*
 	A red zone was overrun.

@@ -6,6 +6,7 @@
 
 #include "proto/options/rows.h"
 #include "proto/util/error.h"
+#include "proto/util/parse.h"
 
 #define ROWS_OF struct queue_options
 
@@ -39,10 +40,20 @@ int queue_options_complete(struct queue_options *options)
 
 bool queue_name_split(const char *name, char ret[NAME_SIZE + 1])
 {
-	const char *slash = name ? strchr(name, '/') : NULL;
+	const char *slash = name ? strrchr(name, '/') : NULL;
 	const bool is_failed = slash && strcmp(slash, FAILED_SUFFIX) == 0;
 
 	snprintf(ret, NAME_SIZE + 1, "%.*s",
 		 is_failed ? (int)MIN(slash - name, NAME_SIZE) : NAME_SIZE, name ?: "");
 	return is_failed;
+}
+
+uint64_t queue_name_id(const char *name)
+{
+	uint64_t id;
+
+	return strncmp(name, REPLY_PREFIX, strlen(REPLY_PREFIX)) == 0 &&
+			       id_parse(name + strlen(REPLY_PREFIX), &id)
+		       ? id
+		       : 0;
 }

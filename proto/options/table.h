@@ -58,6 +58,8 @@
 	       "bytes of objects at most, up to 2 TiB (default with size classes: 4 GiB)") \
 	SWITCH(temporary, "temporary", SLABD_CACHE_TEMPORARY, FIXED, \
 	       "destroy the cache, with all in it, once nobody is attached") \
+	NUMBER(max_meta_size, "max-meta-size", SIZE, 1, 4096, 64, FIXED, \
+	       "bytes of metadata that a message may have, up to 4 KiB (default 64)") \
 	/* New cache options go above this line. */
 
 /* These are stored in order too. Their public struct is slabd_queue_options. */

@@ -1,6 +1,8 @@
 /* Values as people type and read them, on a command line or in a config file. */
 #pragma once
 
+#include <string.h>
+
 #include "proto/util/base.h"
 
 #define NEVER UINT64_MAX
@@ -29,3 +31,12 @@ struct label {
 
 struct label size_label(uint64_t bytes);
 struct label duration_label(uint64_t ms);
+
+/* A handle, a peer or an ID: exactly 16 hex digits. */
+static inline bool id_parse(const char *text, uint64_t *ret)
+{
+	if (!text || strspn(text, "0123456789abcdefABCDEF") != 16 || text[16])
+		return false;
+	*ret = strtoull(text, NULL, 16);
+	return true;
+}

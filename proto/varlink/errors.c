@@ -23,6 +23,7 @@ static const struct {
 	{ EINVAL, "io.slabd.InvalidArgument" },
 	{ EBADMSG, "io.slabd.BadMessage" },
 	{ EPROTO, "io.slabd.WrongFormat" },
+	{ EPIPE, "io.slabd.QueueShut" },
 	{ EACCES, "org.varlink.service.PermissionDenied" },
 	{ ENOENT, "io.slabd.NoSuchQueue" },
 	{ EEXIST, "io.slabd.QueueExists" },

@@ -202,11 +202,3 @@ json_t *id_to_json(uint64_t id)
 {
 	return json_sprintf("%016" PRIx64, id);
 }
-
-bool id_parse(const char *text, uint64_t *ret)
-{
-	if (!text || strspn(text, "0123456789abcdefABCDEF") != 16 || text[16])
-		return false;
-	*ret = strtoull(text, NULL, 16);
-	return true;
-}

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "proto/util/base.h"
+#include "proto/util/parse.h"
 
 #define REQUEST_SIZE_MAX (16 * KIB)
 #define REPLY_SIZE_MAX (64 * MIB)
@@ -47,7 +48,6 @@ int user_socket_address(struct sockaddr_un *address);
 
 /* Handles, peers and cache IDs are 16 hex digits, since JSON's integers stop at 2^53. */
 json_t *id_to_json(uint64_t id);
-bool id_parse(const char *text, uint64_t *ret);
 
 static inline json_t *count_to_json(uint64_t count)
 {

@@ -27,10 +27,18 @@ static const struct workload {
 	enum waiting waiting;
 	bool round_trip, redelivery;
 	unsigned max_readers; /* of a broadcast; otherwise 0 */
+	/* These are only for slabd. */
+	bool clones;
+	size_t meta_size;
+	unsigned askers; /* queues for replies, which the asking side uses in turn */
 } workloads[] = {
 	{ "stream", 400000, 1, SLEEPING },
 	{ "stream-spinning", 1000000, 1, SPINNING },
 	{ "stream-redelivery", 1000000, 1, SPINNING, .redelivery = true },
+	{ "stream-clones", 1000000, 1, SPINNING, .clones = true },
+	{ "stream-metadata", 1000000, 1, SPINNING, .meta_size = 48 },
+	{ "request", 4000, 1, SLEEPING, .round_trip = true, .askers = 1 },
+	{ "request-1000", 8000, 1, SLEEPING, .round_trip = true, .askers = 1000 },
 	{ "batches", 1600000, BATCH_MAX, SLEEPING },
 	{ "batches-spinning", 3200000, BATCH_MAX, SPINNING },
 	{ "round-trip", 4000, 1, SLEEPING, .round_trip = true },

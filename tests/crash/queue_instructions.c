@@ -13,6 +13,8 @@
 #define MORE_THAN_A_LAP 34
 #define FILLER 0
 #define LENGTH_SENT_ON 9
+#define FIRST_META "first"
+#define META_SENT_ON "onward"
 /*
  * From here on, a call that fails is only formatting its error, which takes thousands of
  * instructions.
@@ -209,6 +211,42 @@ static void send_to_leasing(void)
 	REQUIRE(slabd_send(leasing, objects->handle, objects->size, 0) == 0);
 }
 
+static void clone_it(void)
+{
+	clone_of(cache, objects);
+}
+
+static void hold_a_clone(void)
+{
+	struct slabd_object original = numbered(cache, 1);
+
+	objects[0] = clone_of(cache, &original);
+	REQUIRE(slabd_release(cache, original.handle) == 0);
+}
+
+static void take_a_leased_clone(void)
+{
+	hold_a_clone();
+	REQUIRE(send_with_meta(leasing, objects, FIRST_META, NULL) == 0);
+	client_did->sent[1] = true;
+	receive_lease();
+	objects[0] = messages->object;
+}
+
+static void send_on_in_a_new_envelope(void)
+{
+	objects->size = LENGTH_SENT_ON;
+	REQUIRE(send_with_meta(plain, objects, META_SENT_ON, NULL) != -ESTALE);
+}
+
+static void subscribe_and_broadcast_a_clone(void)
+{
+	REQUIRE(slabd_queue_subscribe(all, 0, SLABD_DROP_OLDEST) == 0);
+	hold_a_clone();
+	REQUIRE(send_with_meta(all, objects, FIRST_META, NULL) == 0);
+	client_did->sent[1] = true;
+}
+
 static void subscribe(void)
 {
 	REQUIRE(slabd_queue_subscribe(all, 0, SLABD_DROP_OLDEST) == 0);
@@ -259,6 +297,12 @@ static const struct operation {
 	{ "receive a failed message", fail_one, receive_failed },
 	{ "retry a failed message", take_a_failed_one, send_to_leasing },
 	{ "requeue", take_a_lease, requeue },
+	{ "clone", hold_two, clone_it },
+	{ "clone a lease", take_a_lease, clone_it },
+	{ "send a clone", hold_a_clone, send_plain },
+	{ "send a leased clone on", take_a_leased_clone, send_on_in_a_new_envelope },
+	{ "release a leased clone", take_a_leased_clone, release, .may_lose_1 = true },
+	{ "receive a broadcast clone", subscribe_and_broadcast_a_clone, receive_all },
 	{ "broadcast", hold_two, send_all },
 	{ "bulk broadcast", hold_two, send_two_all },
 	{ "receive, dropping", subscribe_and_fill, receive_all },
@@ -302,6 +346,8 @@ static int drain(slabd_queue *queue)
 		if (number == 1 && message.deliveries == 1 && queue != plain && queue != failed &&
 		    operation->perform != send_to_leasing)
 			assert_false(arrived.first_delivery[2]);
+		if (number == 1 && operation->prepare == take_a_leased_clone)
+			assert_true(meta_is(&message, was_sent_on ? META_SENT_ON : FIRST_META));
 		arrived.times[number]++;
 		arrived.first_delivery[number] |= message.deliveries == 1;
 		fillers += number == FILLER;
@@ -391,7 +437,7 @@ static void try_every_operation(bool stop)
 	skip_if(SANITIZED, "sanitizer");
 	client_did = mmap(NULL, sizeof(*client_did), PROT_READ | PROT_WRITE,
 			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	cache = CREATE("c", .object_size = 64, .limit = LIMIT, .reserve = LIMIT, .max_readers = 2);
+	cache = CREATE("c", .object_size = 64, .limit = LIMIT, .reserve = LIMIT, .max_readers = 3);
 	leasing = QUEUE(cache, "leasing", .depth = DEPTH, .max_deliveries = 3);
 	plain = QUEUE(cache, "plain", .depth = DEPTH);
 	all = QUEUE(cache, "all", BROADCAST, .depth = DEPTH, .retain = 1);

@@ -50,7 +50,7 @@ static struct board {
 
 struct payload {
 	uint32_t stream, number;
-	bool edited;
+	bool edited, has_meta;
 };
 
 static slabd_cache *cache;
@@ -61,6 +61,28 @@ static slabd_queue *queues[HOPS], *all, *failed;
 	((condition) ? (void)0                                         \
 		     : ((void)atomic_fetch_add(&board->violations, 1), \
 			require_failed(#condition, __FILE__, __LINE__)))
+
+/* Nobody can edit it later. Its metadata is its stream and its number. */
+static int send_a_clone(slabd_queue *queue, const struct slabd_object *object)
+{
+	struct payload *payload = object->data;
+	const struct slabd_envelope envelope = { sizeof(envelope), payload,
+						 offsetof(struct payload, edited) };
+
+	payload->edited = payload->has_meta = true;
+	return slabd_send_envelope(queue, clone_of(cache, object).handle, object->size, &envelope,
+				   -1)
+		       ?: slabd_release(cache, object->handle);
+}
+
+static bool envelope_is_right(const struct slabd_message *message)
+{
+	const struct payload *payload = message->object.data;
+
+	return payload->has_meta
+		       ? message->meta && memcmp(message->meta, payload, message->meta_size) == 0
+		       : !message->meta;
+}
 
 static void send_stream(slabd_queue *queue, uint64_t *seed)
 {
@@ -79,10 +101,9 @@ static void send_stream(slabd_queue *queue, uint64_t *seed)
 			*(struct payload *)objects[i].data = (struct payload){ id, number + i };
 		}
 		for (size_t sent = 0; sent < count;) {
-			const int r =
-				count == 1
-					? slabd_send(queue, objects->handle, objects->size, -1) ?: 1
-					: slabd_send_bulk(queue, objects + sent, count - sent, -1);
+			const int r = count == 1 ? send_a_clone(queue, objects) ?: 1
+						 : slabd_send_bulk(queue, objects + sent,
+								   count - sent, -1);
 
 			INSIST(r > 0);
 			sent += r;
@@ -117,6 +138,7 @@ static struct fate *record_delivery(enum hop hop, const struct slabd_message *me
 
 	/* Each delivery has a higher count than any before it, so no repeat is unmarked. */
 	INSIST(atomic_fetch_or(&fate->deliveries_seen[hop], bit) < bit);
+	INSIST(envelope_is_right(message));
 	INSIST(hop != FIRST || !fate->first_sequence ||
 	       fate->first_sequence == message->sequence + 1);
 	INSIST(message->object.size == (hop == FIRST ? OBJECT_SIZE : sizeof(*payload)));
@@ -145,7 +167,15 @@ static void *relay(void *from)
 			if (message->deliveries == 1 && random_next(&seed) % 64 == 0) {
 				INSIST(slabd_requeue(from, message->object.handle) == 0);
 			} else if (hop == FIRST) {
-				payload->edited = true;
+				if (!(message->flags & SLABD_MESSAGE_SHARED))
+					payload->edited = true;
+				/* The lease then moves to a ticket, and so the payload must be
+				 * ready. */
+				if (random_next(&seed) % 8 == 0)
+					INSIST(slabd_release(
+						       cache,
+						       clone_of(cache, &message->object).handle) ==
+					       0);
 				INSIST(slabd_send(queues[SECOND], message->object.handle,
 						  sizeof(*payload), -1) == 0);
 			} else {
@@ -173,7 +203,7 @@ static void subscribe_and_follow(unsigned flags, bool audit)
 		payload = *(struct payload *)message.object.data;
 		INSIST((first || message.sequence == next + message.dropped) &&
 		       (flags || !message.dropped));
-		INSIST(board->streams[payload.stream].broadcast);
+		INSIST(board->streams[payload.stream].broadcast && envelope_is_right(&message));
 		INSIST(!audit || board->streams[payload.stream].audited++ == payload.number);
 		board->drops += message.dropped;
 		next = message.sequence + 1;
@@ -311,7 +341,7 @@ static void a_storm_of_kills_loses_no_message(void **state)
 		     PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	board->streams_max = streams_max;
 	configure("[daemon]\nreap-interval = 5ms");
-	cache = CREATE("c", .object_size = OBJECT_SIZE, .limit = LIMIT, .max_readers = 6);
+	cache = CREATE("c", .object_size = OBJECT_SIZE, .limit = LIMIT, .max_readers = 8);
 	queues[FIRST] = QUEUE(cache, "first", .depth = 14, .max_deliveries = 63);
 	queues[SECOND] = QUEUE(cache, "second", .depth = 5);
 	failed = failed_of(queues[SECOND]);

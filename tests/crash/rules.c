@@ -500,7 +500,7 @@ static void become_the_last_reader(void)
 
 static void let_the_ticket_go(void)
 {
-	REQUIRE(ticket_release(view, object.handle, cache->peer) != TICKET_NOT_HELD);
+	ticket_release(view, object.handle);
 }
 
 static void sweep_and_take(void)

@@ -35,7 +35,7 @@ static void apply(const struct cache *cache, const struct scribble *scribble)
 	uint64_t *words = (uint64_t *)((char *)cache->segment.bookkeeping + geometry->at[array]);
 
 	if (scribble->region >= 128) {
-		apply_to_queue(&queue_by_number(cache, 1 + scribble->region % 2)->view, scribble);
+		apply_to_queue(&queue_by_number(cache, 1 + scribble->region % 3)->view, scribble);
 		return;
 	}
 	for (int i = 0; i <= scribble->repeats; i++)
@@ -64,11 +64,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		     ",\"queue\":\"all\",\"depth\":4,\"broadcast\":true,\"retain\":1");
 	if (peer_attach(cache, &(struct caller){ .credentials.uid = getuid() }, NULL, &peer) < 0)
 		abort();
+	snprintf(as_peer, sizeof(as_peer), ",\"peer\":\"%016" PRIx64 "\"", peer.peer);
+	harness_call("CreateQueue", cache, as_peer);
+	/* Tickets are then read as messages. */
+	cache->view.header->has_clones = size % 3;
 	for (; size >= sizeof(struct scribble);
 	     size -= sizeof(struct scribble), data += sizeof(struct scribble))
 		apply(cache, (const struct scribble *)data);
 
-	snprintf(as_peer, sizeof(as_peer), ",\"peer\":\"%016" PRIx64 "\"", peer.peer);
+	harness_call("DropMessages", cache, "");
 	harness_call("Acquire", cache, as_peer);
 	sweep_for_tick(cache);
 	SAY(CALL("GetCache", "") "\0" CALL("Grow", "") "\0" CALL("Shrink",

@@ -199,6 +199,8 @@ init
 	atomic {
 		word = WORD(1, LEASED, 1);
 		deliveries = DELIVERED;
+		/* Other messages have come and gone, so a receiver may look at any time. */
+		added[REPEAT] = 1; added[FAILED] = 1;
 		running[1] = true; running[2] = true; running[3] = true; running[4] = true;
 		run daemon(); run receiver(1, 0); run receiver(2, REPEAT); run receiver(3, FAILED); run acquirer(4)
 	};

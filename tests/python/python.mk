@@ -17,7 +17,7 @@ endef
 $(PYTHON_SITE)/slabd: $(PYTHON_SOURCES)
 	$(call install_package,$(PYTHON),build/python)
 
-run/python: all $(PYTHON_SITE)/slabd
+run/python: all $(PYTHON_SITE)/slabd $(BUILD)/examples/decoder
 	@PYTHONPATH=$(PYTHON_SITE) $(call PYTEST,$(PYTHON)) tests/python
 
 python-installs:
@@ -41,7 +41,7 @@ build/python-%/site/slabd: $(CONDA)/%/bin/python $(PYTHON_SOURCES)
 	$(call install_package,$<,build/python-$*)
 
 # The last line runs what the newest Python has built on the oldest.
-python-versions: all build/python-newest/site/slabd build/python-free/site/slabd
+python-versions: all $(BUILD)/examples/decoder build/python-newest/site/slabd build/python-free/site/slabd
 	PYTHONPATH=$(abspath build/python-newest/site) $(call PYTEST,$(CONDA)/newest/bin/python) tests/python
 	PYTHONPATH=$(abspath build/python-free/site) $(call PYTEST,$(CONDA)/free/bin/python) tests/python
 	PYTHONPATH=$(abspath build/python-newest/site) $(call PYTEST,$(PYTHON)) tests/python

@@ -109,7 +109,8 @@ def test_every_method_answers_as_the_file_says(client):
     assert client.call("GetQueue", **queue) == "io.slabd.NoSuchQueue"
     client.call("CreateQueue", broadcast=True, depth=2, retain=1, max_deliveries=1, spin_us=1, **queue)
     assert client.call("CreateQueue", depth=3, **queue) == "io.slabd.QueueExists"
-    assert client.call("GetQueue", **queue)["queue"].keys() == MEMBERS["Queue"].keys() - {"dead_sender"}
+    assert client.call("GetQueue", **queue)["queue"].keys() == MEMBERS["Queue"].keys() - {
+        "creator", "dead_sender"}
     assert client.call("DropMessages", name="c") == {"dropped": False}
     client.call("OpenQueue", **queue)
     fds = client.fds

@@ -6,6 +6,7 @@ import os
 import pickle
 import select
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -268,3 +269,56 @@ def test_an_exception_fails_a_job_and_dropping_acknowledges_it(cache):
     with failed.receive(0) as job:
         assert (job.sequence, job.deliveries, job.died) == (0, 1, False)
     assert failed.qsize() == 0
+
+
+def test_a_job_fails_with_no_daemon_and_its_queue_can_be_destroyed_under_it(cache):
+    jobs = cache.queue("jobs")
+    jobs.send_many(cache.acquire_many(2))
+    daemon = int(subprocess.check_output(["pgrep", "-P", str(os.getpid()), "-n", "slabd"]))
+    os.kill(daemon, signal.SIGSTOP)
+    try:
+        with pytest.raises(RuntimeError), jobs.receive():
+            raise RuntimeError
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    kept = jobs.receive()
+    assert jobs.stats() == {"waiting": 0, "leased": 1, "failed": 1, "senders": 1, "receivers": 1}
+    jobs.close()
+    cache.destroy_queue("jobs")
+    kept.release()
+
+
+def test_clones_envelopes_replies_and_the_end_of_a_stream(cache):
+    jobs, answers = cache.queue("jobs"), cache.queue()
+    frame = filled(cache, b"frame")
+    view = memoryview(frame)
+    with pytest.raises(BufferError):
+        frame.clone()
+    view.release()
+    jobs.send(frame.clone(), meta=b"one", reply_to=answers)
+    jobs.send(frame.clone(2), meta=bytearray(b"two"))
+    assert frame.readonly and bytes(frame) == b"frame"
+    jobs.shutdown()
+    first, second = jobs
+    assert (bytes(first), first.meta, bytes(second), second.meta) == (b"frame", b"one", b"fr", b"two")
+    with pytest.raises(OSError, match="no answer is wanted"):
+        second.reply(second)
+    first.reply(first)
+    assert answers.receive(0).meta == b"one"
+    with pytest.raises(BrokenPipeError):
+        jobs.send(frame)
+
+
+def test_a_worker_that_hangs_is_killed_at_its_deadline(cache):
+    def hang():
+        with jobs.receive() as job:
+            jobs.extend(job)
+            time.sleep(60)
+
+    jobs = cache.queue("jobs")
+    jobs.set_deadline(0.05)
+    jobs.send(cache.acquire())
+    worker = multiprocessing.get_context("fork").Process(target=hang)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == -signal.SIGKILL and jobs.failed().receive(20).died

@@ -1,7 +1,8 @@
-"""The video example on ffmpeg's frames, checked against ffmpeg's own edit of them."""
+"""The video example, checked against ffmpeg's own decoding of the same H.264 stream."""
 import os
 import random
 import re
+import signal
 import subprocess
 
 import pytest
@@ -9,79 +10,87 @@ from conftest import eventually
 
 import slabd
 
-FRAMES, WIDTH, HEIGHT = 400, 160, 120
-SIZE = WIDTH * HEIGHT * 3
+FRAMES_OF_A_SIZE, SIZES = 150, [(160, 120), (322, 182)]
+FRAMES = FRAMES_OF_A_SIZE * len(SIZES)
 FFMPEG = ["ffmpeg", "-v", "error"]
-RAW = ["-pix_fmt", "rgb24", "-f", "rawvideo", "-"]
-WITHOUT_BLUE = "format=rgb24,lutrgb=b=0"
 
 
-@pytest.fixture
-def video(tmp_path):
-    path = tmp_path / "video.mp4"
-    subprocess.run([*FFMPEG, "-f", "lavfi", "-i", f"testsrc2=size={WIDTH}x{HEIGHT}",
-                    "-frames:v", str(FRAMES), "-c:v", "mpeg4", path], check=True)
-    return path
+@pytest.fixture(scope="module")
+def video(tmp_path_factory):
+    """Its path, and each frame's name and bytes."""
+    directory, expected = tmp_path_factory.mktemp("video"), {}
+    for part, (width, height) in enumerate(SIZES):
+        path = directory / f"{part}.ts"
+        subprocess.run([*FFMPEG, "-f", "lavfi", "-i", f"testsrc2=size={width}x{height}:rate=25",
+                        "-frames:v", str(FRAMES_OF_A_SIZE), "-c:v", "libx264", "-pix_fmt", "yuv420p",
+                        "-output_ts_offset", str(10 * part + 10), path], check=True)
+        raw = subprocess.check_output([*FFMPEG, "-i", path, "-f", "rawvideo", "-"])
+        times = subprocess.check_output(["ffprobe", "-v", "error", "-show_entries", "frame=pts_time",
+                                         "-of", "default=nw=1:nk=1", path]).split()
+        size = width * height * 3 // 2
+        for at, seconds in enumerate(times):
+            name = f"{len(expected):06}-{round(float(seconds) * 1e6)}us-{width}x{height}.yuv"
+            expected[name] = raw[at * size:(at + 1) * size]
+    (directory / "whole.ts").write_bytes(b"".join(path.read_bytes() for path in sorted(directory.iterdir())))
+    assert len(set(expected.values())) == FRAMES
+    return directory / "whole.ts", expected
 
 
-def frames_of(data):
-    return [data[at:at + SIZE] for at in range(0, len(data), SIZE)]
+def recorded_in(directory):
+    return {path.name: path.read_bytes() for path in directory.glob("*.yuv")}
 
 
-def end(process):
-    process.kill()
-    process.wait()
+def detected_in(text):
+    return {int(number) for number in re.findall(r"frame (\d+) has a brightness", text)}
 
 
-def test_the_recording_has_each_frame_once_and_in_order_whichever_stage_is_killed(tmp_path, video):
-    expected = frames_of(subprocess.check_output([*FFMPEG, "-i", video, "-vf", WITHOUT_BLUE, *RAW]))
-    assert len(set(expected)) == FRAMES
-    recording, dice = tmp_path / "recording", random.Random(os.environ.get("SEED", 1))
-    commands = {"editor": ["editor", str(SIZE)], "recorder": ["recorder", str(SIZE), recording],
-                "viewer": ["viewer", str(SIZE), "3"]}
-    viewed, said = open(tmp_path / "viewed", "wb"), open(tmp_path / "said", "w")
+def test_every_frame_is_recorded_though_each_stage_is_killed_and_a_detector_stops(tmp_path, video):
+    path, expected = video
+    dice, log = random.Random(os.environ.get("SEED", 1)), open(tmp_path / "log", "a")
+    commands = {"decoder": ["decoder", path], "recorder": ["recorder", tmp_path], "viewer": ["viewer"],
+                "detector": ["detector"]}
 
-    def start(name):
-        return subprocess.Popen(commands[name], stdout=viewed, stderr=said)
-
-    stages = {name: start(name) for name in commands}
-    safe = 0
+    # A detector whose output is full stops with a frame in hand.
+    full, writer = os.pipe()
+    os.write(writer, bytes(65536))
+    stopped = subprocess.Popen(["detector"], stdout=writer)
+    stages = {name: subprocess.Popen(commands[name], stdout=log) for name in ["decoder", "viewer"]}
     try:
-        while safe < FRAMES:
-            decode = [*FFMPEG, "-i", video, "-vf", f"select=gte(n\\,{safe})",
-                      "-fps_mode", "passthrough"]
-            with subprocess.Popen([*decode, *RAW], stdout=subprocess.PIPE) as decoder, subprocess.Popen(
-                    ["capture", str(SIZE), str(safe)], stdin=decoder.stdout,
-                    stdout=subprocess.PIPE) as capture:
-                for _, line in zip(range(90), capture.stdout):
-                    safe = int(line) + 1
-                    if dice.random() < 0.3:
-                        name = dice.choice(list(stages))
-                        end(stages[name])
-                        stages[name] = start(name)
-                capture.kill()
-                decoder.kill()
-
-        connection = slabd.connect()
-        eventually(lambda: connection.open("video").info()["active_objects"] == 0)
-        assert all(stage.poll() is None for stage in stages.values())
+        eventually(lambda: any(queue["name"] == "detect" and queue["leased"] for queue
+                               in slabd.connect().call("io.slabd.ListQueues")["queues"]))
+        stopped.send_signal(signal.SIGSTOP)
+        stages |= {name: subprocess.Popen(commands[name], stdout=log) for name in ["recorder", "detector"]}
+        for turn, name in enumerate(dice.sample(list(commands) * 4, 16)):
+            eventually(lambda: len(list(tmp_path.glob("*.yuv"))) >= 8 * turn)
+            stages[name].kill()
+            stages[name].wait()
+            stages[name] = subprocess.Popen(commands[name], stdout=log)
+        assert [stage.wait(60) for stage in stages.values()] == [0] * len(stages)
+        assert stopped.wait(60) == -signal.SIGKILL
     finally:
-        for stage in stages.values():
-            end(stage)
+        for stage in [stopped, *stages.values()]:
+            stage.kill()
+            stage.wait()
+        os.close(full)
+        os.close(writer)
+        log.close()
 
-    assert frames_of(recording.read_bytes()) == expected
-    queues = connection.call("io.slabd.ListQueues")["queues"]
-    assert sum(queue["redeliveries"] for queue in queues) > 0
-    assert sum(queue["abandoned"] for queue in queues) == 0
+    assert recorded_in(tmp_path) == expected
+    said = (tmp_path / "log").read_text()
+    names = re.findall(r"^\d+-.*yuv$", said, re.M)
+    assert names == sorted(set(names))
+    assert detected_in(said) == set(range(FRAMES))
+    eventually(lambda: slabd.connect().open("video").info()["active_objects"] == 0)
 
 
-def test_the_script_edits_a_video_while_a_slow_viewer_skips_frames(tmp_path, video):
-    output = tmp_path / "edited.avi"
-    said = subprocess.run(["client/examples/video.sh", video, output], check=True,
-                          stderr=subprocess.PIPE, text=True).stderr
-    seen = [tuple(map(int, frame)) for frame in re.findall(r"frame (\d+), after skipping (\d+)", said)]
-    assert seen
+def test_the_script_ends_by_itself_while_a_slow_viewer_skips_frames(tmp_path, video):
+    path, expected = video
+    said = subprocess.check_output(["client/examples/video.sh", path, tmp_path], text=True, timeout=60)
+    assert recorded_in(tmp_path) == expected and detected_in(said) == set(range(FRAMES))
+    seen = [tuple(map(int, frame)) for frame in re.findall(r"showing frame (\d+) .* skipping (\d+)", said)]
     assert all(later - earlier == skipped + 1 for (earlier, _), (later, skipped) in zip(seen, seen[1:]))
-    edited = subprocess.check_output([*FFMPEG, "-i", output, "-s", f"{WIDTH}x{HEIGHT}", *RAW])
-    assert len(edited) == FRAMES * SIZE
-    assert sum(edited[2::3]) < sum(edited[0::3]) / 10
+
+
+def test_a_service_answers_each_of_its_clients():
+    assert sorted(subprocess.check_output("squares", text=True).splitlines()) == [
+        "1 squared is 1", "2 squared is 4", "3 squared is 9"]

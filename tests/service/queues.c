@@ -179,6 +179,28 @@ static void failed_messages_survive_a_restart(void **state)
 	assert_int_equal(expect_number(cache, failed_of(work), 5).deliveries, 2);
 }
 
+static void clones_envelopes_replies_and_a_shutdown_survive_a_restart(void **state)
+{
+	struct slabd_object object, clone;
+	slabd_queue *answers;
+
+	make();
+	answers = QUEUE(cache, NULL);
+	object = numbered(cache, 5);
+	clone = clone_of(cache, &object);
+	OK(send_with_meta(work, &clone, "time", answers) ?: slabd_queue_shutdown(work));
+	manager_kill_daemon();
+	assert_int_equal(queue_count("work", "clones"), 1);
+	assert_int_equal(send_number(cache, queue_open(cache, "work"), 0, 0), -EPIPE);
+	OK(slabd_receive(work, 0, &message) ?: slabd_reply(cache, &message, object.handle, 8, 0));
+	OK(slabd_receive(answers, 0, &message));
+	assert_true(meta_is(&message, "time"));
+	kill(fixture.daemon, SIGSTOP);
+	queue_close(answers);
+	manager_kill_daemon();
+	EVENTUALLY(manager_stored_count() == 6);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -186,6 +208,7 @@ int main(void)
 		MANAGED_TEST(the_daemon_may_die_at_each_step_of_a_sweep),
 		MANAGED_TEST(death_at_each_step_leaves_a_whole_queue_or_none),
 		MANAGED_TEST(failed_messages_survive_a_restart),
+		MANAGED_TEST(clones_envelopes_replies_and_a_shutdown_survive_a_restart),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

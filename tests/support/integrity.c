@@ -53,6 +53,8 @@ static const char *check_names_the_living(uint64_t word, bool may_name_nobody)
 	return NULL;
 }
 
+static const char *check_queue_word(uint32_t index, uint64_t word);
+
 static const char *check_tickets(uint32_t index, uint64_t word)
 {
 	const char *problem = NULL;
@@ -63,7 +65,10 @@ static const char *check_tickets(uint32_t index, uint64_t word)
 						  index * (uint64_t)geometry.max_readers + i);
 
 		taken |= ticket_is_taken(ticket, word);
-		if (ticket_is_taken(ticket, word))
+		if (word_names_a_queue(ticket))
+			problem = check_queue_word(
+				geometry.limit + index * geometry.max_readers + i, ticket);
+		else if (ticket_is_taken(ticket, word))
 			problem = check_names_the_living(ticket, false);
 		else if (!broadcast_rank(word) && state_of(ticket) != FREE &&
 			 (state_of(ticket) != ABSENT || state_of(word) == PUBLISHED))
@@ -112,7 +117,7 @@ static const char *check_in_one_cell(const struct queue_view *view, uint64_t han
 
 	for (uint64_t position = queue_head(view), end = queue_end(view); position < end;
 	     position++)
-		cells += cell_handle(*queue_cell(view, position)) == handle;
+		cells += cell_handle(*queue_cell(view, position)) == cell_handle(handle);
 	return cells == 1 ? NULL : "a queued object is in no cell, or in several";
 }
 
@@ -143,19 +148,37 @@ static const char *check_subscribers(const struct queue_view *view, uint64_t unu
 	return queue_head(view) > queue_end(view) ? "a queue's head is past its end" : NULL;
 }
 
+static uint64_t read_note(uint32_t place)
+{
+	const struct view view = { .geometry = geometry, .records = (char *)&geometry };
+
+	if (place < geometry.limit)
+		return read_word(geometry.at[ARRAY_NOTES], place);
+	return read_word(geometry.at[ARRAY_RECORDS] +
+				 ((uintptr_t)note_at(&view, place) - (uintptr_t)view.records),
+			 0);
+}
+
+static const char *check_has_no_clone(uint32_t index)
+{
+	const enum state state = state_of(
+		read_word(geometry.at[ARRAY_TICKETS], index * (uint64_t)geometry.max_readers));
+
+	return state == HELD || state == LEASED ? "a free object has a ticket that is taken" : NULL;
+}
+
 static const char *check_queue_word(uint32_t index, uint64_t word)
 {
 	if ((slot_of(word) || state_of(word) == LEASED) && slots[slot_of(word)].state != SLOT_ALIVE)
 		return "a queued or leased word names a dead peer";
-	if (state_of(word) == PUBLISHED && check_tickets(index, word))
+	if (state_of(word) == PUBLISHED && index < geometry.limit && check_tickets(index, word))
 		return check_tickets(index, word);
 	if (state_of(word) == LEASED)
 		return NULL;
-	if (state_of(word) == QUEUED && read_word(geometry.at[ARRAY_NOTES], index) & NOTE_ASIDE)
+	if (state_of(word) == QUEUED && read_note(index) & NOTE_ASIDE)
 		return with_queue(queue_number_of(word),
-				  read_word(geometry.at[ARRAY_NOTES], index) & NOTE_FAILED
-					  ? check_failure_is_announced
-					  : check_repeat_is_announced,
+				  read_note(index) & NOTE_FAILED ? check_failure_is_announced
+								 : check_repeat_is_announced,
 				  1);
 	return with_queue(queue_number_of(word), check_in_one_cell, handle_make(word, index));
 }
@@ -166,7 +189,7 @@ static const char *check_word(uint32_t index, uint64_t word)
 		return check_queue_word(index, word);
 	switch (state_of(word)) {
 	case FREE:
-		return NULL;
+		return check_has_no_clone(index);
 	case HELD:
 	case OFFERED:
 		return check_names_the_living(word, state_of(word) == OFFERED);

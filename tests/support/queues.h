@@ -117,3 +117,26 @@ static inline slabd_queue *failed_of(slabd_queue *queue)
 	close_at_teardown(failed, queue_close_untyped);
 	return failed;
 }
+
+static inline struct slabd_object clone_of(slabd_cache *cache, const struct slabd_object *object)
+{
+	struct slabd_object clone;
+
+	REQUIRE(slabd_clone(cache, object->handle, object->size, &clone) == 0);
+	return clone;
+}
+
+static inline int send_with_meta(slabd_queue *queue, const struct slabd_object *object,
+				 const char *meta, slabd_queue *reply_to)
+{
+	return slabd_send_envelope(queue, object->handle, object->size,
+				   &(struct slabd_envelope){ sizeof(struct slabd_envelope), meta,
+							     strlen(meta), reply_to },
+				   0);
+}
+
+static inline bool meta_is(const struct slabd_message *message, const char *meta)
+{
+	return message->meta_size == strlen(meta) &&
+	       (*meta ? memcmp(message->meta, meta, strlen(meta)) == 0 : !message->meta);
+}

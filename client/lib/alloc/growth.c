@@ -148,7 +148,7 @@ static int round_await_end(slabd_cache *cache, uint32_t round, const struct grow
 			return fail(ETIMEDOUT, "the slabd daemon did not grow cache \"%s\" in time",
 				    cache->name);
 		if (!wait->interruptible)
-			futex_wait(&shared->round, round, left);
+			futex_wait(&shared->round, round, deadlines_note_wait(left));
 		else if (futex_wait_cancellably(&shared->round, round, left) == -EINTR)
 			return -EINTR;
 		if (wait->give_up(wait->context))

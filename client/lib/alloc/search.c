@@ -24,6 +24,8 @@
 #define SHORTAGE_SLEEP_US 1000000
 /* A waiter whose cache was refused memory asks again this often. */
 #define BUDGET_RETRY_US 100000
+/* An older refusal is no reason to free a message, since the budget may have room again. */
+#define REFUSAL_LASTS_MS 100
 #define DROP_TIMEOUT_US 100000
 #define DROP_REQUEST_INTERVAL_US 1000
 /* A wait that was shorter than this is not prolonged to find out who has the objects. */
@@ -79,9 +81,11 @@ static bool daemon_drop_messages(slabd_cache *cache, enum patience patience)
 
 /*
  * For when the cache cannot grow. What waits only for subscribers that drop gives way first, and
- * then failed messages. Returns whether anything has.
+ * then failed messages. Returns whether anything has. At a budget, other classes are the daemon's
+ * matter.
  */
-static bool room_make(slabd_cache *cache, uint32_t class, uint64_t lacking, enum patience patience)
+static bool room_make(slabd_cache *cache, uint32_t class, uint64_t lacking, int cause,
+		      enum patience patience)
 {
 	bool dropped = false;
 
@@ -94,7 +98,8 @@ static bool room_make(slabd_cache *cache, uint32_t class, uint64_t lacking, enum
 		dropped = dropped || daemon_drop_messages(cache, patience);
 	}
 	return dropped || failed_give_way(&cache->view, class, lacking,
-					  !cache->options.no_reap && !view_is_pinned(&cache->view));
+					  cause == ENOSPC && !cache->options.no_reap &&
+						  !view_is_pinned(&cache->view));
 }
 
 static int wait_for_release(struct search *search, int64_t deadline);
@@ -134,7 +139,7 @@ static int wait_for_growth(struct search *search, const struct limits *limits)
 	if (r == 0 || r == -ECANCELED || scan_everything(search, limits->scan_deadline) == 0)
 		return 0;
 	if ((r == -ENOMEM || r == -ENOSPC) &&
-	    room_make(search->cache, search->class, 1, limits->patience))
+	    room_make(search->cache, search->class, 1, -r, limits->patience))
 		return 0;
 	/* A cache with no slab has nothing that could be released. */
 	if (r == -ENOMEM && limits->patience == WAIT_FOR_RELEASE && view_slab_end(search->view))
@@ -177,7 +182,8 @@ static int sleep_once(struct search *search, int64_t deadline, const sigset_t *c
 	if (r == 0 || (r == -EAGAIN && !search->is_at_budget) ||
 	    atomic_load(&view->header->destroyed))
 		return 0;
-	if (room_make(search->cache, search->class, 1, WAIT_FOR_RELEASE))
+	if (room_make(search->cache, search->class, 1, search->is_at_budget ? ENOMEM : ENOSPC,
+		      WAIT_FOR_RELEASE))
 		return 0;
 	if (left <= 0)
 		return -ENOSPC;
@@ -228,7 +234,8 @@ static int fail_without_waiting(slabd_cache *cache, uint32_t class)
 		return r;
 	growth_request(cache, class);
 	if (atomic_load(&cache->view.header->growth_refused[class]) == ENOMEM)
-		return room_make(cache, class, 1, WAIT_FOR_NOTHING)
+		return now_ms() - atomic_load(&cache->view.header->refused_ms) < REFUSAL_LASTS_MS &&
+				       room_make(cache, class, 1, ENOMEM, WAIT_FOR_NOTHING)
 			       ? 0
 			       : fail(ENOMEM,
 				      "cache \"%s\" has no free object, and there was no memory to grow it; the daemon's log says why",
@@ -262,7 +269,7 @@ static int search_once(struct search *search, const struct limits *limits)
 						    : wait_for_growth(search, limits);
 
 	atomic_store(&search->view->header->met_limit, true);
-	if (room_make(cache, class, 1, patience))
+	if (room_make(cache, class, 1, ENOSPC, patience))
 		return 0;
 	if (patience == WAIT_FOR_RELEASE)
 		return wait_for_release(search, limits->deadline);
@@ -376,7 +383,7 @@ static int stock_ensure(slabd_cache *cache, uint32_t class, size_t count)
 	do
 		stock = scan_for_stock(cache, class, count);
 	while (stock.free + stock.absent < count &&
-	       room_make(cache, class, count - stock.free - stock.absent, WAIT_FOR_GROWTH));
+	       room_make(cache, class, count - stock.free - stock.absent, ENOSPC, WAIT_FOR_GROWTH));
 
 	if (stock.free + stock.absent < count)
 		return attachment_check_lost(cache)

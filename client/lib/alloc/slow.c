@@ -7,6 +7,9 @@
 #include "client/lib/attach/locate.h"
 #include "client/lib/debug/checker.h"
 #include "client/lib/debug/debug.h"
+#include "client/lib/link/deadline.h"
+#include "proto/shm/cache/lease.h"
+#include "proto/shm/cache/shortage.h"
 #include "proto/shm/cache/ticket.h"
 
 /* It resets the whole object, since a hand-off may pass on more than was asked for. */
@@ -133,15 +136,16 @@ static struct magazine *magazine_with_room(slabd_cache *cache, uint32_t index)
 static int release_borrowed(slabd_cache *cache, slabd_handle handle)
 {
 	const struct view *view = &cache->view;
-	const uint32_t index = ticket_object(view, handle);
-	const enum ticket_outcome outcome = ticket_release(view, handle, cache->peer);
+	const uint32_t index = place_object(view, handle_index(handle));
+	const bool has_freed = ticket_release(view, handle);
 	struct magazine *magazine;
 
-	if (outcome == TICKET_NOT_HELD)
-		return refuse_handle(cache, handle);
 	if (cache->checked)
 		checker_given_up(cache, index);
-	if (outcome == TICKET_RELEASED)
+	/* What is left may be only failed messages, which a waiter can free. */
+	if (!has_freed && unlikely(backlog_is_pending(&view->header->failed)))
+		shortage_wake(view);
+	if (!has_freed)
 		return 0;
 	magazine = atomic_load(&view->header->waiters) ? NULL : magazine_with_room(cache, index);
 	if (magazine)
@@ -156,11 +160,13 @@ static NEVER_INLINE int release_with_checks(slabd_cache *cache, slabd_handle han
 {
 	const uint32_t index = handle_index(handle);
 	int r = attachment_ensure(cache);
+	slabd_handle ticket;
 
 	if (r < 0)
 		return r;
-	if (handle_is_ticket(&cache->view, handle))
-		return release_borrowed(cache, handle);
+	ticket = ticket_held_under(&cache->view, handle, cache->peer);
+	if (ticket)
+		return release_borrowed(cache, ticket);
 	r = check_held(cache, handle);
 	if (r < 0)
 		return r;
@@ -178,7 +184,10 @@ static NEVER_INLINE int release_with_checks(slabd_cache *cache, slabd_handle han
 
 int release_slowly(slabd_cache *cache, slabd_handle handle, const void *caller)
 {
-	return likely(release_into_magazine(cache, handle))
-		       ? 0
-		       : release_with_checks(cache, handle, caller);
+	const int r = likely(release_into_magazine(cache, handle))
+			      ? 0
+			      : release_with_checks(cache, handle, caller);
+
+	deadline_end(cache, handle);
+	return r;
 }

@@ -12,6 +12,7 @@
 #include "client/lib/attach/mapping.h"
 #include "client/lib/attach/pages.h"
 #include "client/lib/debug/checker.h"
+#include "client/lib/link/deadline.h"
 #include "client/lib/link/link.h"
 #include "proto/shm/cache/lease.h"
 #include "proto/shm/cache/sweep.h"
@@ -41,7 +42,7 @@ static int geometry_from_reply(slabd_cache *cache, const json_t *reply, struct g
 		return -EINVAL;
 	for (int array = 0; array < ARRAYS; array++)
 		at[array] = field_integer(offsets, array_names[array]);
-	if (geometry_set_offsets(ret, at, field_integer(reply, "size")) < 0)
+	if (geometry_set_offsets(ret, at, at[ARRAY_RECORDS] + array_size(ret, ARRAY_RECORDS)) < 0)
 		return fail(EPROTO, "cannot use cache \"%s\": %s", cache->name, error_last());
 	return 0;
 }
@@ -58,6 +59,26 @@ static void choose_paths(slabd_cache *cache)
 		cache->classes[class] = size_class_of(geometry, class);
 }
 
+static bool records_map(const struct view *view, uint32_t index)
+{
+	slabd_cache *cache = container_of(view, slabd_cache, view);
+	const uint32_t objects = records_to_map(&view->geometry, index);
+	char *records;
+
+	fork_block();
+	records = index < view->recorded
+			  ? NULL
+			  : mapping_add_records(
+				    &cache->mapping,
+				    array_size_up_to(&view->geometry, ARRAY_RECORDS, objects));
+	if (records) {
+		cache->view.records = records;
+		cache->view.recorded = objects;
+	}
+	fork_unblock();
+	return index < view->recorded;
+}
+
 static int map_reply(const json_t *reply, struct inbox *inbox, void *context)
 {
 	const int *locked_fd = inbox_fd_for("fd", reply, inbox);
@@ -70,13 +91,14 @@ static int map_reply(const json_t *reply, struct inbox *inbox, void *context)
 		return r;
 	if (!locked_fd || !read_only_fd)
 		return -EBADMSG;
-	r = mapping_create(&cache->mapping, geometry.size, *locked_fd, *read_only_fd);
+	r = mapping_create(&cache->mapping, geometry.at[ARRAY_RECORDS], *locked_fd, *read_only_fd);
 	if (r < 0)
 		return r;
 	if (json_is_integer(json_object_get(reply, "token_fd")) &&
 	    inbox_fd_for("token_fd", reply, inbox))
 		mapping_add_token(&cache->mapping, *inbox_fd_for("token_fd", reply, inbox));
 	view_init(&cache->view, &geometry, cache->mapping.shared);
+	cache->view.map_records = records_map;
 	cache->objects = (char *)cache->mapping.shared + geometry.at[ARRAY_OBJECTS];
 	if (!cache->read_only)
 		r = mapping_add_borrowed(&cache->mapping, *read_only_fd, geometry.at[ARRAY_OBJECTS],
@@ -161,7 +183,7 @@ int attachment_check_lost(slabd_cache *cache)
 static void disown_shared_view(slabd_cache *cache)
 {
 	if (!process_state_of(cache)->attached)
-		cache->mapping.shared = cache->mapping.token = NULL;
+		mapping_disown(&cache->mapping);
 }
 
 static int keep_inherited_view(slabd_cache *cache)
@@ -233,7 +255,10 @@ static enum cause judge_own(uint64_t word, uint32_t index, void *context)
 	const slabd_cache *cache = context;
 
 	if (state_of(word) == LEASED && slot_of(word) == slot_of(cache->peer))
-		return lease_ends_at_close(&cache->view, index, word) ? CAUSE_RELEASED : CAUSE_NONE;
+		return view_has_records_for(&cache->view, index) &&
+				       lease_ends_at_close(&cache->view, index, word)
+			       ? CAUSE_RELEASED
+			       : CAUSE_NONE;
 	if (state_of(word) == OFFERED)
 		return tag_of(word) == tag_of(cache->peer) ? CAUSE_PEER_GONE : CAUSE_NONE;
 	return slot_of(word) == slot_of(cache->peer) ? CAUSE_PEER_GONE : CAUSE_NONE;
@@ -247,6 +272,9 @@ static void let_everything_go(slabd_cache *cache)
 {
 	const struct view *view = &cache->view;
 
+	deadlines_cancel(cache, NULL);
+	if (process_state_of(cache)->close_routes)
+		process_state_of(cache)->close_routes(cache);
 	if (atomic_load(&view->header->destroyed))
 		return;
 	atomic_store(&view->peers[slot_of(cache->peer)], PEER_CLOSED);
@@ -382,17 +410,21 @@ int slabd_handle_of(slabd_cache *cache, const void *data, slabd_handle *ret)
 {
 	const struct geometry *geometry = &cache->view.geometry;
 	uint64_t offset;
+	bool is_read_only;
 	int r = attachment_ensure(cache);
 
 	if (r < 0)
 		return r;
 	offset = (uintptr_t)data - (uintptr_t)cache->objects;
-	if (offset >= geometry->range_bytes && cache->mapping.borrowed)
+	is_read_only = offset >= geometry->range_bytes && cache->mapping.borrowed;
+	if (is_read_only)
 		offset = (uintptr_t)data - (uintptr_t)cache->mapping.borrowed;
 	if (offset >= geometry->range_bytes)
 		return fail(EINVAL, "address %p is not in this attachment of cache \"%s\"", data,
 			    cache->name);
 	*ret = own_handle_at(cache, offset);
+	if (*ret && is_read_only)
+		*ret = own_borrow_of(cache, place_object(&cache->view, handle_index(*ret))) ?: *ret;
 	return *ret ? 0
 		    : fail(ESTALE,
 			   "address %p is in no object of cache \"%s\" that this attachment holds or borrows",

@@ -2,24 +2,39 @@
 
 #include "proto/shm/cache/ticket.h"
 
+static bool word_is_own(const slabd_cache *cache, uint64_t word)
+{
+	return (state_of(word) == HELD || state_of(word) == LEASED) &&
+	       slot_of(word) == slot_of(cache->peer);
+}
+
+slabd_handle own_borrow_of(const slabd_cache *cache, uint32_t index)
+{
+	const struct view *view = &cache->view;
+	const uint64_t word = atomic_load(&view->words[index]);
+
+	for (uint32_t i = 0; i < tickets_in_use(&view->geometry, word); i++) {
+		const uint64_t ticket = atomic_load(&tickets_of(view, index)[i]);
+		const slabd_handle handle = handle_make(ticket, ticket_place(view, index, i));
+
+		if (word_is_own(cache, ticket) &&
+		    handle != first_ticket_handle(view, handle_make(word, index)))
+			return handle;
+	}
+	return 0;
+}
+
 slabd_handle own_handle_of(const slabd_cache *cache, uint32_t index)
 {
 	const struct view *view = &cache->view;
-	const uint32_t slot = slot_of(cache->peer);
 	const uint64_t word = handle_is_present(view, handle_make(0, index))
 				      ? atomic_load(&view->words[index])
 				      : 0;
 
-	if (word_is_held_by(word, word, slot) || word_is_leased_by(word, word, slot))
+	if (word_is_own(cache, word) ||
+	    (word && ticket_held_under(view, handle_make(word, index), cache->peer)))
 		return handle_make(word, index);
-	for (uint32_t i = 0; i < tickets_in_use(&view->geometry, word); i++) {
-		const uint64_t ticket = atomic_load(&tickets_of(view, index)[i]);
-
-		if (word_is_held_by(ticket, ticket, slot))
-			return handle_make(ticket, view->geometry.limit +
-							   index * view->geometry.max_readers + i);
-	}
-	return 0;
+	return word ? own_borrow_of(cache, index) : 0;
 }
 
 #define NO_OBJECT UINT32_MAX

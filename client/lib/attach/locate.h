@@ -35,3 +35,6 @@ slabd_handle own_handle_of(const slabd_cache *cache, uint32_t index);
 
 /* The same for the object that has this byte of the range. */
 slabd_handle own_handle_at(slabd_cache *cache, uint64_t offset);
+/* For an object that is present: a borrow of it, other than the handle that it was cloned from; or
+ * 0. */
+slabd_handle own_borrow_of(const slabd_cache *cache, uint32_t index);

@@ -73,6 +73,7 @@ static int fail_address_space(size_t size)
 /* The shared view keeps the descriptor's lock alive, and with it this attachment. */
 int mapping_create(struct mapping *mapping, size_t size, int locked_fd, int plain_fd)
 {
+	const size_t seeds_size = RECORD_VIEWS_MAX * page_size();
 	/* This comes first, because for a moment it takes its size twice. */
 	void *shared = map_shared_aligned(size, locked_fd, 0, false);
 	void *spare = shared ? map_inaccessible(NULL, size, MAP_PRIVATE, plain_fd, 0) : NULL;
@@ -83,6 +84,15 @@ int mapping_create(struct mapping *mapping, size_t size, int locked_fd, int plai
 		return fail_address_space(size);
 	}
 	*mapping = (struct mapping){ shared, spare, size };
+	mapping->record_seeds =
+		map_inaccessible(NULL, seeds_size, MAP_SHARED, locked_fd, size - seeds_size);
+	if (!mapping->record_seeds ||
+	    madvise(mapping->record_seeds, seeds_size, MADV_DONTFORK) < 0) {
+		const int r = fail_address_space(size);
+
+		mapping_destroy(mapping);
+		return r;
+	}
 	return 0;
 }
 
@@ -100,16 +110,56 @@ void mapping_add_token(struct mapping *mapping, int fd)
 		mapping->token = unmap_failed(mapping->token, page_size());
 }
 
-static void mapping_drop_token(struct mapping *mapping)
+static size_t seeds_left_size(const struct mapping *mapping)
+{
+	return (RECORD_VIEWS_MAX - mapping->record_view_count) * page_size();
+}
+
+char *mapping_add_records(struct mapping *mapping, size_t size)
+{
+	const size_t before = seeds_left_size(mapping);
+	char *start;
+
+	errno = ENOMEM;
+	if (!before || !mapping->record_seeds)
+		return NULL;
+	size = round_up(size, page_size());
+	start = mremap(mapping->record_seeds, page_size(), before + size, MREMAP_MAYMOVE);
+	if (start == MAP_FAILED)
+		return NULL;
+	mapping->record_seeds += page_size();
+	mapping->record_views[mapping->record_view_count++] =
+		(struct record_view){ start, before + size };
+	madvise(start, before + size, MADV_NOHUGEPAGE);
+	return mprotect(start + before, size, PROT_READ | PROT_WRITE) < 0 ? NULL : start + before;
+}
+
+static void mapping_forget_extras(struct mapping *mapping)
+{
+	mapping->token = mapping->record_seeds = NULL;
+	mapping->record_view_count = 0;
+}
+
+static void mapping_drop_extras(struct mapping *mapping)
 {
 	if (mapping->token)
 		munmap(mapping->token, page_size());
-	mapping->token = NULL;
+	if (mapping->record_seeds && seeds_left_size(mapping))
+		munmap(mapping->record_seeds, seeds_left_size(mapping));
+	for (unsigned i = 0; i < mapping->record_view_count; i++)
+		munmap(mapping->record_views[i].start, mapping->record_views[i].size);
+	mapping_forget_extras(mapping);
+}
+
+void mapping_disown(struct mapping *mapping)
+{
+	mapping->shared = NULL;
+	mapping_forget_extras(mapping);
 }
 
 bool mapping_make_private(struct mapping *mapping)
 {
-	mapping_drop_token(mapping);
+	mapping_drop_extras(mapping);
 	if (mremap(mapping->spare, mapping->size, mapping->size, MREMAP_MAYMOVE | MREMAP_FIXED,
 		   mapping->shared) == MAP_FAILED) {
 		mapping->shared = NULL;
@@ -125,7 +175,7 @@ bool mapping_inherit(struct mapping *mapping)
 {
 	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
 
-	mapping->token = NULL;
+	mapping_forget_extras(mapping);
 	if (!mapping->shared)
 		return false;
 	if (syscall(SYS_mmap, mapping->shared, mapping->size, PROT_NONE, flags, -1, 0L) ==
@@ -139,7 +189,7 @@ void mapping_destroy(struct mapping *mapping)
 {
 	if (mapping->shared)
 		munmap(mapping->shared, mapping->size);
-	mapping_drop_token(mapping);
+	mapping_drop_extras(mapping);
 	if (mapping->borrowed)
 		munmap(mapping->borrowed, mapping->borrowed_size);
 	if (mapping->spare)

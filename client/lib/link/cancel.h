@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 
+#include "client/lib/link/deadline.h"
 #include "proto/util/futex.h"
 
 static inline int cancellation_disable(void)
@@ -33,8 +34,10 @@ static inline int futex_wait_cancellably(_Atomic uint32_t *word, uint32_t expect
 {
 	int type, r;
 
+	timeout_us = deadlines_note_wait(timeout_us);
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type); /* NOLINT(cert-pos47-c) */
 	r = futex_wait(word, expected, timeout_us);
 	pthread_setcanceltype(type, NULL);
+	deadlines_note_wait(0);
 	return r;
 }

@@ -130,10 +130,11 @@ static int call_pause(const struct call *call, int fd, short events)
 	int64_t left = call->deadline - now_us();
 	int ready;
 
-	left = MIN(left, fd < 0 || call->give_up ? PAUSE_US : POLL_MAX_US);
+	left = deadlines_note_wait(MIN(left, fd < 0 || call->give_up ? PAUSE_US : POLL_MAX_US));
 	call_allow_cancellation(call);
 	ready = left > 0 ? poll(&wanted, 1, (int)divide_up(left, 1000)) : 0;
 	cancellation_disable();
+	deadlines_note_wait(0);
 	if (ready > 0)
 		return 0;
 	if (ready < 0 && errno == EINTR && call->interruptible)

@@ -57,8 +57,7 @@ static int check_struct_size(size_t size, const char *type)
 		    "struct_size is %zu; set it to sizeof(struct %s)", size, type);
 }
 
-/* Copies the caller's struct, which may be older or newer, into zeroed room for one of today's. */
-static int struct_import(void *ours, size_t our_size, const void *theirs, const char *type)
+int struct_import(void *ours, size_t our_size, const void *theirs, const char *type)
 {
 	const size_t their_size = *(const size_t *)theirs;
 	int r = check_struct_size(their_size, type);

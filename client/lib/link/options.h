@@ -15,3 +15,5 @@ int queue_options_export(struct slabd_queue_options *ret, const struct queue_opt
 
 /* Fills in as much of the caller's struct as it has room for. Both begin with their size. */
 int struct_export(void *theirs, const void *ours, const char *type);
+/* Copies the caller's struct, which may be older or newer, into zeroed room for one of today's. */
+int struct_import(void *ours, size_t our_size, const void *theirs, const char *type);

@@ -1,4 +1,5 @@
-/* Creating, opening, closing and destroying queues, which are requests to the daemon. */
+#include "client/lib/queue/open.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -15,7 +16,7 @@ static json_t *queue_parameters(const slabd_cache *cache, const char *name)
 {
 	json_auto_t *id = id_to_json(cache->id), *peer = id_to_json(cache->peer);
 
-	return json_pack("{ss sO sO ss}", "name", cache->name, "id", id, "peer", peer, "queue",
+	return json_pack("{ss sO sO ss*}", "name", cache->name, "id", id, "peer", peer, "queue",
 			 name);
 }
 
@@ -35,6 +36,7 @@ static int queue_read_reply(slabd_queue *queue, const json_t *reply,
 			"queue \"%s\" is not of the size that this libslabd expects; the library and the daemon do not belong together",
 			queue->name);
 	queue->id = field_id(description, "id");
+	queue->is_nameless = json_object_get(description, "creator");
 	return 0;
 }
 
@@ -60,7 +62,9 @@ static int queue_map_reply(const json_t *reply, struct inbox *inbox, void *conte
 	if (base == MAP_FAILED)
 		return fail_system("cannot map queue \"%s\"", queue->name);
 	queue_view_init(&queue->view, &queue->cache->view, &options, queue->view.number, base);
-	queue->view.event = kept_fd_make(take_fd(event_fd));
+	/* A server may have a thousand of these open, so their pollers do without the eventfd. */
+	if (!queue->is_nameless)
+		queue->view.event = kept_fd_make(take_fd(event_fd));
 	return 0;
 }
 
@@ -69,13 +73,13 @@ static int queue_name_and_cache_check(slabd_cache *cache, const char *name)
 	return name_check_as("queue", name) ?: attachment_ensure(cache);
 }
 
-int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue **ret)
+int queue_open_any(slabd_cache *cache, const char *name, slabd_queue **ret)
 {
 	struct call call = { .method = "io.slabd.OpenQueue", .use_fds = queue_map_reply };
 	char own_name[NAME_SIZE + 1];
 	const bool is_failed = queue_name_split(name, own_name);
 	slabd_queue *queue;
-	int r = queue_name_and_cache_check(cache, own_name);
+	int r = attachment_ensure(cache);
 
 	if (r < 0)
 		return r;
@@ -112,6 +116,15 @@ int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue **ret)
 	return 0;
 }
 
+int slabd_queue_open(slabd_cache *cache, const char *name, slabd_queue **ret)
+{
+	char own_name[NAME_SIZE + 1];
+
+	queue_name_split(name, own_name);
+	return (queue_name_id(own_name) ? 0 : name_check_as("queue", own_name))
+		       ?: queue_open_any(cache, name, ret);
+}
+
 int slabd_queue_open_failed(slabd_queue *queue, slabd_queue **ret)
 {
 	char name[sizeof(queue->name) + sizeof(FAILED_SUFFIX)];
@@ -129,26 +142,79 @@ int slabd_queue_create(slabd_cache *cache, const char *name,
 		       const struct slabd_queue_options *options, slabd_queue **ret)
 {
 	struct call call = { .method = "io.slabd.CreateQueue" };
-	json_auto_t *parameters = NULL;
+	json_auto_t *parameters = NULL, *reply = NULL;
 	struct queue_options wanted;
 	int r = queue_options_import(&wanted, options);
 
 	if (r < 0)
 		return r;
-	r = queue_name_and_cache_check(cache, name);
+	r = name ? queue_name_and_cache_check(cache, name) : attachment_ensure(cache);
 	if (r < 0)
 		return r;
 	parameters = queue_parameters(cache, name);
 	if (!parameters || option_table_to_json(&queue_option_table, &wanted, parameters) < 0)
 		return fail_memory();
 	call.parameters = json_incref(parameters);
-	r = link_call(cache->daemon, &call, NULL);
-	return r ?: slabd_queue_open(cache, name, ret);
+	r = link_call(cache->daemon, &call, &reply)
+		    ?: queue_open_any(cache,
+				      field_string(json_object_get(reply, "queue"), "name") ?: "",
+				      ret);
+	if (r == 0 && !name)
+		(*ret)->creator = cache->peer;
+	return r;
 }
 
 int slabd_queue_get_options(slabd_queue *queue, struct slabd_queue_options *ret)
 {
 	return queue_options_export(ret, &queue->view.options);
+}
+
+int slabd_queue_get_stats(slabd_queue *queue, struct slabd_queue_stats *ret)
+{
+	struct call call = {
+		.method = "io.slabd.GetQueue",
+		.parameters = json_pack("{ss so ss}", "name", queue->cache->name, "id",
+					id_to_json(queue->cache->id), "queue", queue->name),
+	};
+	json_auto_t *reply = NULL;
+	const json_t *counts;
+	int r = queue_ensure(queue);
+
+	if (r < 0) {
+		json_decref(call.parameters);
+		return r;
+	}
+	r = link_call(queue->cache->daemon, &call, &reply);
+	counts = json_object_get(reply, "queue");
+	return r
+		       ?: struct_export(ret,
+					&(struct slabd_queue_stats){
+						sizeof(*ret), field_integer(counts, "waiting"),
+						field_integer(counts, "leased"),
+						field_integer(counts, "failed"),
+						field_integer(counts, "senders"),
+						field_integer(counts, "receivers") },
+					"slabd_queue_stats");
+}
+
+int slabd_queue_shutdown(slabd_queue *queue)
+{
+	const int r = queue_ensure(queue);
+
+	if (r == 0 && queue->aside_kind == ASIDE_FAILED)
+		return fail(EINVAL, "queue \"%s\" has no senders to shut out", queue->name);
+	if (r == 0)
+		queue_shut(&queue->view);
+	return r;
+}
+
+/* A daemon that is away finds the mark at its first sweep. */
+static void queue_end_replies(slabd_queue *queue)
+{
+	queue_shut(&queue->view);
+	atomic_store(&queue->view.header->closed, true);
+	link_notify(queue->cache->daemon, "io.slabd.DestroyQueue",
+		    queue_parameters(queue->cache, queue->name));
 }
 
 void slabd_queue_close(slabd_queue *queue)
@@ -161,6 +227,8 @@ void slabd_queue_close(slabd_queue *queue)
 	if (queue_is_used_by_us(queue, &queue->peer)) {
 		subscription_leave(queue);
 		queue_drop_roles(queue);
+		if (queue->creator == queue->peer)
+			queue_end_replies(queue);
 	}
 	if (queue->aside_process == process_identity())
 		free(queue->aside.entries);

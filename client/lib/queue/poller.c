@@ -14,6 +14,15 @@ static int event_fd_watch(int epoll_fd, int operation, int event_fd)
 	return epoll_ctl(epoll_fd, operation, event_fd, &edges);
 }
 
+static int timer_start(int fd, int64_t first_us)
+{
+	const struct itimerspec times = { .it_interval = { CHECK_INTERVAL_MS / 1000 },
+					  .it_value = { first_us / 1000000,
+							first_us % 1000000 * 1000 } };
+
+	return timerfd_settime(fd, 0, &times, NULL);
+}
+
 static const struct kept_fd *source_of(const struct poller *poller, const struct kept_fd *event)
 {
 	return poller->relay.process ? &poller->relay.event : event;
@@ -25,19 +34,15 @@ static int epoll_open(struct poller *poller, const struct kept_fd *event)
 	 */
 	const bool replaces = poller->epoll_fd >= 0 && kept_fd_is_ours(&poller->epoll);
 	const bool has_timer = poller->epoll_fd >= 0 && kept_fd_is_ours(&poller->timer);
-	const bool has_event = kept_fd_is_ours(event);
-	const struct timespec interval = { .tv_sec = CHECK_INTERVAL_MS / 1000 };
 	AUTO_CLOSE int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	AUTO_CLOSE int timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	struct epoll_event expiry = { .events = EPOLLIN, .data.fd = timer_fd };
 
 	if (epoll_fd < 0 || timer_fd < 0 || kept_fd_mark(epoll_fd) < 0 ||
 	    kept_fd_mark(timer_fd) < 0 ||
-	    timerfd_settime(timer_fd, 0,
-			    &(struct itimerspec){ .it_interval = interval, .it_value = interval },
-			    NULL) < 0 ||
+	    timer_start(timer_fd, CHECK_INTERVAL_MS * INT64_C(1000)) < 0 ||
 	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &expiry) < 0 ||
-	    (has_event && event_fd_watch(epoll_fd, EPOLL_CTL_ADD, event->fd) < 0) ||
+	    event_fd_watch(epoll_fd, EPOLL_CTL_ADD, event->fd) < 0 ||
 	    (replaces && dup3(epoll_fd, poller->epoll_fd, O_CLOEXEC) < 0))
 		return fail_system("cannot make a queue's descriptor");
 
@@ -49,13 +54,13 @@ static int epoll_open(struct poller *poller, const struct kept_fd *event)
 	return 0;
 }
 
-int poller_open(struct poller *poller, const struct kept_fd *event, bool needs_relay)
+int poller_open(struct poller *poller, const struct kept_fd *event, struct bell *relayed)
 {
 	NO_CANCELLATION;
 	int r;
 
 	relay_stop(&poller->relay);
-	r = needs_relay && kept_fd_is_ours(event) ? relay_start(&poller->relay, event) : 0;
+	r = relayed ? relay_start(&poller->relay, relayed) : 0;
 	if (r == 0)
 		r = epoll_open(poller, source_of(poller, event));
 	if (r < 0)
@@ -96,4 +101,10 @@ void poller_make_readable(const struct poller *poller, const struct kept_fd *eve
 	event = source_of(poller, event);
 	if (kept_fd_is_ours(&poller->epoll) && kept_fd_is_ours(event))
 		event_fd_watch(poller->epoll_fd, EPOLL_CTL_MOD, event->fd);
+}
+
+void poller_expire_in(const struct poller *poller, int64_t time_us)
+{
+	if (kept_fd_is_ours(&poller->timer))
+		timer_start(poller->timer.fd, time_us);
 }

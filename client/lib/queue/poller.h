@@ -19,8 +19,11 @@ struct poller {
 
 /*
  * If it is open already, as in a forked child, a new epoll takes its place under the same number.
+ * With a bell, it has a relay of that, and does without the eventfd.
  */
-int poller_open(struct poller *poller, const struct kept_fd *event, bool needs_relay);
+int poller_open(struct poller *poller, const struct kept_fd *event, struct bell *relayed);
 void poller_close(struct poller *poller);
 void poller_drain(const struct poller *poller);
+/* Brings its next tick forward. */
+void poller_expire_in(const struct poller *poller, int64_t time_us);
 void poller_make_readable(const struct poller *poller, const struct kept_fd *event);

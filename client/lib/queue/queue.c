@@ -13,7 +13,9 @@ int queue_open_poller(slabd_queue *queue, enum direction direction)
 	for (uint32_t slot = 1; slot < SLOTS; slot++)
 		count += atomic_load(&queue->view.roles[slot].pollers);
 	r = poller_open(&queue->pollers[direction], &queue->view.event,
-			count > POLLERS_WITHOUT_RELAY);
+			count > POLLERS_WITHOUT_RELAY || !kept_fd_is_ours(&queue->view.event)
+				? queue_bell(queue, direction)
+				: NULL);
 	if (r < 0 || queue->pollers[direction].relay.process)
 		atomic_fetch_sub(own, 1);
 	return r;

@@ -56,6 +56,9 @@ struct slabd_queue {
 
 	enum aside_kind aside_kind; /* ASIDE_FAILED if this is the queue of failed messages */
 	struct open_broadcast open_broadcast;
+	_Atomic int deadline_ms;
+	bool is_nameless;
+	slabd_peer creator; /* of one that is nameless, if this is the slabd_queue that made it */
 	uint64_t id;
 	char name[NAME_SIZE + sizeof(FAILED_SUFFIX)];
 };
@@ -84,4 +87,11 @@ static inline int queue_ensure_role(slabd_queue *queue, enum direction direction
 static inline struct backlog *queue_backlog(const slabd_queue *queue)
 {
 	return &queue->view.header->aside[queue->aside_kind];
+}
+
+static inline struct bell *queue_bell(const slabd_queue *queue, enum direction direction)
+{
+	if (queue->aside_kind == ASIDE_FAILED)
+		return &queue->view.header->failure;
+	return direction == RECEIVING ? &queue->view.header->data : &queue->view.header->room;
 }

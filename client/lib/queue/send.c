@@ -1,7 +1,11 @@
-/* Putting objects into a queue. proto/shm/queue/ring.h explains the order of the steps. */
+#include "client/lib/queue/send.h"
+
+#include <inttypes.h>
+#include <string.h>
 
 #include "client/lib/debug/debug.h"
 #include "client/lib/handoff.h"
+#include "client/lib/link/options.h"
 #include "client/lib/queue/wait.h"
 #include "proto/shm/cache/ticket.h"
 #include "proto/shm/queue/work.h"
@@ -12,40 +16,68 @@ static ALWAYS_INLINE bool has_room(slabd_queue *queue, uint64_t position)
 	       position < queue_limit_refresh(queue, position);
 }
 
-/* Returns whether the object is now in the queue. If not, it is the sender's as before. */
-static ALWAYS_INLINE bool send_one(slabd_queue *queue, slabd_handle handle, size_t length,
-				   uint64_t *position)
+/* Returns the bits of a length that choose it. It leaves the envelope that the message has alone.
+ */
+static uint64_t envelope_write(const struct view *view, uint32_t place, uint64_t old_bits,
+			       const struct new_envelope *new)
+{
+	const uint64_t bits = LENGTH_HAS_ENVELOPE |
+			      (old_bits == LENGTH_HAS_ENVELOPE ? LENGTH_SECOND_ENVELOPE : 0);
+	struct envelope *envelope;
+
+	if (!new->meta_size && !new->reply_to)
+		return 0;
+	envelope = envelope_at(view, place, bits);
+	envelope->reply_to = new->reply_to;
+	envelope->meta_size = new->meta_size;
+	if (new->meta_size)
+		memmove(envelope->meta, new->meta, new->meta_size);
+	return bits;
+}
+
+/*
+ * Returns whether the object is now in the queue. If not, it is the sender's as before. With no new
+ * envelope, it keeps any that it has.
+ */
+static ALWAYS_INLINE bool send_one(slabd_queue *queue, slabd_handle handle, uint64_t length,
+				   const struct new_envelope *envelope, uint64_t *position)
 {
 	slabd_cache *cache = queue->cache;
 	const struct queue_view *view = &queue->view;
-	const uint32_t index = handle_index(handle);
-	const uint64_t old_word = word_peek(&cache->view.words[index]);
+	const uint32_t place = handle_index(handle);
+	const uint64_t old_word = word_peek(word_at(&cache->view, place));
+	const uint64_t bits = envelope_bits(&cache->view, place, old_word);
 	uint64_t new_word;
 
 	if (!has_room(queue, *position))
 		return false;
-	length_store(cache, index, old_word, length);
+	if (place_is_ticket(&cache->view, place))
+		clones_begin(&cache->view);
+	length_store(
+		cache, place, old_word,
+		length | (envelope ? envelope_write(&cache->view, place, bits, envelope) : bits));
 	new_word = message_stage(view, handle, slot_of(cache->peer));
 
 	do {
 		if (!view->options.broadcast)
-			message_note(view, index, *position);
-		if (likely(queue_try_fill(view, handle_make(new_word, index), position))) {
-			if (unlikely(cache->debugged) && view->options.broadcast)
-				debug_renamed(cache, handle, handle_make(new_word, index));
-			note_handed_on(cache, handle);
+			message_note(view, place, *position);
+		if (likely(queue_try_fill(view, handle_make(new_word, place), position))) {
+			if (unlikely(cache->debugged) && view->options.broadcast &&
+			    !place_is_ticket(&cache->view, place))
+				debug_renamed(cache, handle, handle_make(new_word, place));
+			lease_forget(&cache->view, place, old_word);
 			return true;
 		}
-	} while (has_room(queue, *position));
+	} while (has_room(queue, *position) && !queue_is_shut(view));
 
-	/* Another sender took the last cell. */
-	message_unstage(&cache->view, index, old_word);
+	/* Another sender took the last cell, or the ring is sealed. */
+	message_unstage(&cache->view, place, old_word);
 	return false;
 }
 
 /* Sends those that fit at once, up to the first bad one. Returns how many, or the first's error. */
 static ALWAYS_INLINE int send_some(slabd_queue *queue, const struct slabd_object *objects,
-				   size_t count)
+				   size_t count, const struct new_envelope *envelope)
 {
 	const struct queue_view *view = &queue->view;
 	const uint64_t tail = queue_tail(view);
@@ -59,10 +91,13 @@ static ALWAYS_INLINE int send_some(slabd_queue *queue, const struct slabd_object
 	/* A cell can be told from the last lap's only while `tail` is less than a lap behind it. */
 	for (count = MIN(count, MIN(view->options.depth, QUEUE_BULK_MAX)); (size_t)sent < count;
 	     sent++) {
-		r = check_to_send(queue->cache, objects[sent].handle, objects[sent].size);
+		slabd_handle handle = objects[sent].handle;
+
+		r = check_to_send(queue->cache, &handle, objects[sent].size, true);
 		if (unlikely(r < 0 ||
-			     !send_one(queue, objects[sent].handle, objects[sent].size, &position)))
+			     !send_one(queue, handle, objects[sent].size, envelope, &position)))
 			break;
+		note_handed_on(queue->cache, objects[sent].handle);
 	}
 	if (unlikely(!sent))
 		return r;
@@ -74,27 +109,101 @@ static ALWAYS_INLINE int send_some(slabd_queue *queue, const struct slabd_object
 	return sent;
 }
 
+/* A queue that is shut still takes its own failed messages. Returns 1 if this was one. */
+static int retry_after_shutdown(slabd_queue *queue, slabd_handle given)
+{
+	const struct view *view = &queue->cache->view;
+	slabd_handle handle = given;
+	uint32_t place;
+	uint64_t word;
+
+	if (check_held_or_borrowed(queue->cache, &handle) < 0)
+		return 0;
+	place = handle_index(handle);
+	word = word_peek(word_at(view, place));
+	if (state_of(word) != LEASED || queue_number_of(word) != queue->view.number ||
+	    !(lease_note(view, place, word) & NOTE_FAILED))
+		return 0;
+	lease_retry(&queue->view, place, word);
+	note_handed_on(queue->cache, given);
+	return 1;
+}
+
 static NEVER_INLINE int send_after_waiting(slabd_queue *queue, const struct slabd_object *objects,
-					   size_t count, int timeout_ms)
+					   size_t count, const struct new_envelope *envelope,
+					   int timeout_ms)
 {
 	struct queue_wait wait = { .timeout_ms = timeout_ms };
 	int r;
 
+	/* Another thread may have received it, and it is this one that now waits. */
+	if (timeout_ms)
+		deadline_extend(queue->cache, objects->handle);
 	do
-		r = queue_await(queue, SENDING, &wait) ?: send_some(queue, objects, count);
+		r = queue_await(queue, SENDING, &wait)
+			    ?: send_some(queue, objects, count, envelope);
 	while (r == 0);
-	return r;
+	return r == -EPIPE ? retry_after_shutdown(queue, objects->handle) ?: r : r;
 }
 
-int slabd_send(slabd_queue *queue, slabd_handle handle, size_t length, int timeout_ms)
+static ALWAYS_INLINE int send_single(slabd_queue *queue, slabd_handle handle, size_t length,
+				     const struct new_envelope *envelope, int timeout_ms)
 {
 	const struct slabd_object object = { .handle = handle, .size = length };
 	int r = timeout_check(timeout_ms) ?: queue_ensure_role(queue, SENDING) ?: queue_check_receivers(queue);
 
 	if (unlikely(r < 0))
 		return r;
-	r = send_some(queue, &object, 1) ?: send_after_waiting(queue, &object, 1, timeout_ms);
+	if (envelope && place_is_present(&queue->cache->view, handle_index(handle)) &&
+	    (r = records_ensure(queue->cache, handle_index(handle))) < 0)
+		return r;
+	r = send_some(queue, &object, 1, envelope)
+		    ?: send_after_waiting(queue, &object, 1, envelope, timeout_ms);
 	return MIN(r, 0);
+}
+
+int slabd_send(slabd_queue *queue, slabd_handle handle, size_t length, int timeout_ms)
+{
+	return send_single(queue, handle, length, NULL, timeout_ms);
+}
+
+int send_in_envelope(slabd_queue *queue, slabd_handle handle, size_t length,
+		     const struct new_envelope *envelope, int timeout_ms)
+{
+	const slabd_cache *cache = queue->cache;
+
+	if (envelope->meta_size > cache->options.max_meta_size)
+		return fail(
+			EMSGSIZE,
+			"%zu bytes of metadata are more than the max_meta_size of cache \"%s\", %" PRIu64,
+			envelope->meta_size, cache->name, cache->options.max_meta_size);
+	if (envelope->meta_size && !envelope->meta)
+		return fail(EINVAL, "the envelope has a meta_size of %zu, but its meta is NULL",
+			    envelope->meta_size);
+	return send_single(queue, handle, length, envelope, timeout_ms);
+}
+
+int slabd_send_envelope(slabd_queue *queue, slabd_handle handle, size_t length,
+			const struct slabd_envelope *envelope, int timeout_ms)
+{
+	struct slabd_envelope known = { 0 };
+	const slabd_queue *answers;
+	const int r =
+		envelope ? struct_import(&known, sizeof(known), envelope, "slabd_envelope") : 0;
+
+	if (r < 0)
+		return r;
+	answers = known.reply_to;
+	if (answers && (answers->cache->id != queue->cache->id || answers->view.options.broadcast ||
+			answers->aside_kind == ASIDE_FAILED))
+		return fail(
+			EINVAL,
+			"reply_to must be a work queue of cache \"%s\" that can be sent to, which \"%s\" is not",
+			queue->cache->name, answers->name);
+	return send_in_envelope(
+		queue, handle, length,
+		&(struct new_envelope){ known.meta, known.meta_size, answers ? answers->id : 0 },
+		timeout_ms);
 }
 
 int slabd_send_bulk(slabd_queue *queue, const struct slabd_object *objects, size_t count,
@@ -106,9 +215,9 @@ int slabd_send_bulk(slabd_queue *queue, const struct slabd_object *objects, size
 	if (unlikely(r < 0 || !count))
 		return r;
 	for (count = MIN(count, INT32_MAX); sent < count; sent += r) {
-		r = send_some(queue, objects + sent, count - sent);
+		r = send_some(queue, objects + sent, count - sent, NULL);
 		if (r == 0 && !sent)
-			r = send_after_waiting(queue, objects, count, timeout_ms);
+			r = send_after_waiting(queue, objects, count, NULL, timeout_ms);
 		if (r <= 0)
 			break;
 	}

@@ -113,20 +113,58 @@ void subscription_leave(slabd_queue *queue)
 	queue_ring_if_room(view);
 }
 
-/* Returns 0 with the message in this cell, -ESTALE if it has been trimmed, or -EUSERS. */
+/* A ticket's envelope may be written again once its message has gone, so each subscriber has a
+ * copy. */
+static NEVER_INLINE int message_borrow_in_general(slabd_queue *queue, slabd_handle sent,
+						  struct slabd_message *ret)
+{
+	slabd_cache *cache = queue->cache;
+	const struct view *view = &cache->view;
+	const uint32_t place = handle_index(sent);
+	slabd_handle ticket;
+	uint64_t length;
+	int r = records_ensure(cache, place);
+
+	if (r == 0)
+		r = (place_is_ticket(view, place) ? ticket_add : ticket_borrow_broadcast)(
+			view, sent, taker_tag(cache), &ticket);
+	if (r != 0)
+		return r;
+	length = word_peek(length_at(view, place));
+	*ret = (struct slabd_message){ .deliveries = 1, .flags = SLABD_MESSAGE_SHARED };
+	if (length & LENGTH_HAS_ENVELOPE) {
+		envelope_copy(view, handle_index(ticket), place, length);
+		borrow_set_envelope(view, ticket, length);
+		describe_envelope(cache, handle_index(ticket), length, ret);
+	}
+	describe_borrowed(cache, place_object(view, place), ticket, length, &ret->object);
+	if (!place_is_ticket(view, place) || message_is_still_there(view, sent))
+		return 0;
+	slabd_release(cache, ticket);
+	return -ESTALE;
+}
+
+/* Returns 0 with the message in this cell, -ESTALE if it has been trimmed, -EUSERS, or an error. */
 static int message_borrow(slabd_queue *queue, uint64_t cell, struct slabd_message *ret)
 {
 	slabd_cache *cache = queue->cache;
+	const uint32_t place = handle_index(cell);
+	const uint64_t word = cell_word(&queue->view, cell, PUBLISHED);
 	slabd_handle ticket;
+	uint64_t length;
 	int r;
 
-	if (!cell_word(&queue->view, cell, PUBLISHED))
+	if (!word)
 		return -ESTALE;
-	r = ticket_borrow_broadcast(&cache->view, cell_handle(cell), taker_tag(cache), &ticket);
+	if (place_is_ticket(&cache->view, place) ||
+	    unlikely((length = word_peek(&cache->view.lengths[place])) & LENGTH_HAS_ENVELOPE))
+		return message_borrow_in_general(queue, handle_make(word, place), ret);
+	r = ticket_borrow_broadcast(&cache->view, handle_make(word, place), taker_tag(cache),
+				    &ticket);
 	if (r < 0)
 		return r;
 	*ret = (struct slabd_message){ .deliveries = 1, .flags = SLABD_MESSAGE_SHARED };
-	describe_borrowed(cache, handle_index(cell_handle(cell)), ticket, &ret->object);
+	describe_borrowed(cache, place, ticket, length, &ret->object);
 	return 0;
 }
 
@@ -160,7 +198,7 @@ static int subscription_follow(slabd_queue *queue, uint64_t *position, struct sl
 		if (!cell_is_filled(view, cell, *position))
 			break;
 		r = message_borrow(queue, cell, &ret[borrowed]);
-		if (unlikely(r == -EUSERS))
+		if (unlikely(r < 0 && r != -ESTALE))
 			return borrowed ?: r;
 		subscription_miss(queue, r < 0);
 		if (r == 0) {
@@ -202,10 +240,5 @@ int subscription_receive(slabd_queue *queue, struct slabd_message *ret, int coun
 		broadcast_trim(view, position, TRIM_FULLY, view->cell_mask);
 		queue_ring_if_room(view);
 	}
-	if (unlikely(r == -EUSERS))
-		return fail(
-			EUSERS,
-			"the next message of queue \"%s\" is still borrowed by max_readers others, some of whom have since unsubscribed",
-			queue->name);
 	return r;
 }

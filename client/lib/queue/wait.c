@@ -12,6 +12,9 @@
 #define PAUSES_MAX 64
 #define LOOKS_FOR_A_BATCH 16
 #define LOOKS_A_CLOCK_READ 64
+#define PAUSE_US 2000
+/* A receiver that waits for the end spends no more than this part of its time on looking. */
+#define PAUSES_A_SCAN 50
 /* Once in so many waits, a receiver that has stopped standing back tries it again. */
 #define STREAM_PROBE_PERIOD 256
 
@@ -63,21 +66,22 @@ static bool queue_has_messages(const slabd_queue *queue, uint32_t count)
 	       queue_head(view) > position;
 }
 
+/* Failed messages can be received at any time. */
+static bool queue_has_ended(const slabd_queue *queue)
+{
+	return queue_is_shut(&queue->view) && queue->aside_kind != ASIDE_FAILED;
+}
+
 static bool queue_is_ready(slabd_queue *queue, enum direction direction)
 {
 	uint64_t tail;
 
+	if (queue_has_ended(queue))
+		return true;
 	if (direction == RECEIVING)
 		return queue_has_messages(queue, 1);
 	tail = queue_tail(&queue->view);
 	return tail < queue_limit_refresh(queue, tail);
-}
-
-static struct bell *bell_of(const slabd_queue *queue, enum direction direction)
-{
-	if (queue->aside_kind == ASIDE_FAILED)
-		return &queue->view.header->failure;
-	return direction == RECEIVING ? &queue->view.header->data : &queue->view.header->room;
 }
 
 /*
@@ -111,7 +115,8 @@ static int queue_check_alive(slabd_queue *queue, int64_t now)
 	const struct queue_view *view = &queue->view;
 	int64_t due_ms = queue->next_check_ms;
 
-	if (atomic_load(&view->header->destroyed) || atomic_load(&view->cache->header->destroyed))
+	if (atomic_load(&view->cache->header->destroyed) ||
+	    (atomic_load(&view->header->destroyed) && !queue->is_nameless))
 		return fail_destroyed(queue->cache->name);
 	if (now / 1000 >= due_ms &&
 	    atomic_compare_exchange_strong(&queue->next_check_ms, &due_ms,
@@ -153,7 +158,10 @@ static bool poller_arm(slabd_queue *queue, enum direction direction)
 	const struct poller *poller = &queue->pollers[direction];
 
 	poller_drain(poller);
-	bell_arm_for_poll(bell_of(queue, direction));
+	if (poller->relay.process)
+		bell_arm_for_sleep(queue_bell(queue, direction));
+	else
+		bell_arm_for_poll(queue_bell(queue, direction));
 	if (!queue_is_ready(queue, direction))
 		return false;
 	poller_make_readable(poller, &queue->view.event);
@@ -237,14 +245,76 @@ static bool queue_spin_until(slabd_queue *queue, enum direction direction, int64
 	return true;
 }
 
+static void wait_begin(const slabd_queue *queue, struct queue_wait *wait, int64_t now)
+{
+	if (wait->deadline_us)
+		return;
+	wait->deadline_us =
+		wait->timeout_ms < 0 ? NO_DEADLINE : now + wait->timeout_ms * INT64_C(1000);
+	wait->spin_end_us = now + (int64_t)queue->view.options.spin_us;
+}
+
+static int queue_sleep(slabd_queue *queue, struct bell *bell, uint32_t armed, int64_t timeout_us)
+{
+	if (futex_wait_cancellably(&bell->sleepers, armed, timeout_us) != -EINTR)
+		return 0;
+	return fail(EINTR, "a signal interrupted the wait for queue \"%s\"", queue->name);
+}
+
+int queue_pause(slabd_queue *queue, struct queue_wait *wait, int64_t at_least_us)
+{
+	const struct poller *poller = &queue->pollers[RECEIVING];
+	const int64_t now = now_us(),
+		      pause_us = MIN(MAX(at_least_us, PAUSE_US), CHECK_INTERVAL_MS * INT64_C(1000));
+	struct bell *bell = queue_bell(queue, RECEIVING);
+	const int r = queue_check_alive(queue, now);
+
+	if (r < 0)
+		return r;
+	if (!wait->timeout_ms && poller->epoll_fd >= 0) {
+		poller_drain(poller);
+		poller_expire_in(poller, pause_us);
+	}
+	wait_begin(queue, wait, now);
+	if (now >= wait->deadline_us)
+		return queue_give_up(queue, RECEIVING, wait->timeout_ms ? ETIMEDOUT : EAGAIN);
+	pthread_testcancel();
+	return queue_sleep(queue, bell, atomic_load(&bell->sleepers),
+			   MIN(pause_us, wait->deadline_us - now));
+}
+
+/* A lease that ends rings no bell, so a receiver of a queue that is shut looks at the words. */
+static COLD int queue_await_end(slabd_queue *queue, enum direction direction,
+				struct queue_wait *wait)
+{
+	const struct queue_view *view = &queue->view;
+	const int64_t started_us = now_us();
+
+	if (atomic_load(&view->cache->header->destroyed))
+		return fail_destroyed(queue->cache->name);
+	while (!queue_seal(view))
+		;
+	if (direction == RECEIVING && queue_has_messages(queue, 1))
+		return 0;
+	if (direction == RECEIVING && !view->options.broadcast) {
+		atomic_store(&view->roles[slot_of(queue->peer)].at_end, true);
+		if (queue_may_refill(view))
+			return queue_pause(queue, wait, (now_us() - started_us) * PAUSES_A_SCAN);
+	}
+	return fail(EPIPE, "queue \"%s\" of cache \"%s\" has been shut down", queue->name,
+		    queue->cache->name);
+}
+
 int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait *wait)
 {
-	struct bell *bell = bell_of(queue, direction);
+	struct bell *bell = queue_bell(queue, direction);
 	int64_t now, round_end;
 	uint32_t armed = 0;
 	bool spinning;
 	int r;
 
+	if (queue_has_ended(queue))
+		return queue_await_end(queue, direction, wait);
 	if (!wait->timeout_ms)
 		return queue_await_nothing(queue, direction);
 	if (queue->view.options.spin_us && !wait->begun) {
@@ -257,15 +327,13 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 			return 0;
 	}
 	now = now_us();
-	if (!wait->deadline_us) {
-		wait->deadline_us =
-			wait->timeout_ms < 0 ? NO_DEADLINE : now + wait->timeout_ms * INT64_C(1000);
-		wait->spin_end_us = now + (int64_t)queue->view.options.spin_us;
-	}
+	wait_begin(queue, wait, now);
 	round_end = MIN(wait->deadline_us, now + CHECK_INTERVAL_MS * INT64_C(1000));
 	spinning = now < wait->spin_end_us;
 	if (spinning) {
-		if (queue_spin_until(queue, direction, MIN(wait->spin_end_us, round_end)))
+		if (queue_spin_until(
+			    queue, direction,
+			    MIN(wait->spin_end_us, now + deadlines_note_wait(round_end - now))))
 			return 0;
 	} else if (now < round_end) {
 		armed = bell_arm_for_sleep(bell);
@@ -280,9 +348,7 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 	if (now >= wait->deadline_us)
 		return queue_give_up(queue, direction, ETIMEDOUT);
 	pthread_testcancel();
-	if (!spinning && futex_wait_cancellably(&bell->sleepers, armed, round_end - now) == -EINTR)
-		return fail(EINTR, "a signal interrupted the wait for queue \"%s\"", queue->name);
-	return 0;
+	return spinning ? 0 : queue_sleep(queue, bell, armed, round_end - now);
 }
 
 int slabd_queue_fd(slabd_queue *queue, int event)

@@ -13,6 +13,9 @@ struct queue_wait {
 /* Returns 0 when it is worth trying again, or the error that the call ends with. */
 int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait *wait);
 
+/* The same for a receiver that waits for something that rings no bell. It looks again soon. */
+int queue_pause(slabd_queue *queue, struct queue_wait *wait, int64_t at_least_us);
+
 /*
  * Looks afresh at the first position that a sender may not fill. It trims if `wanted` is not below.
  */

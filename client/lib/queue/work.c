@@ -2,13 +2,43 @@
 
 #include <inttypes.h>
 
-void work_describe_repeat(const slabd_queue *queue, uint32_t index, struct slabd_message *ret)
+int work_take_in_general(slabd_queue *queue, uint32_t place, uint64_t word, int64_t time_ms,
+			 struct slabd_message *ret)
 {
-	const uint64_t note = word_peek(&queue->cache->view.notes[index]);
+	slabd_cache *cache = queue->cache;
+	const struct view *view = &cache->view;
+	const bool is_ticket = place_is_ticket(view, place);
+	const uint32_t deliveries = deliveries_of(word) + (queue->aside_kind != ASIDE_FAILED);
+	const int r = is_ticket || word_peek(&view->lengths[place]) & LENGTH_HAS_ENVELOPE
+			      ? records_ensure(cache, place)
+			      : 0;
+	const uint64_t lease =
+		r < 0 ? 0 : message_take(view, place, word, slot_of(cache->peer), deliveries);
+	const slabd_handle handle = handle_make(lease, place);
+	uint64_t length;
+
+	if (!lease)
+		return r;
+	length = word_peek(length_at(view, place));
+	first_seen_store(view, place, lease, time_ms);
+	*ret = (struct slabd_message){ .deliveries = deliveries,
+				       .flags = is_ticket ? SLABD_MESSAGE_SHARED : 0 };
+	(is_ticket ? describe_borrowed : describe_taken)(cache, place_object(view, place), handle,
+							 length, &ret->object);
+	if (length & LENGTH_HAS_ENVELOPE)
+		describe_envelope(cache, place, length, ret);
+	if (length & LENGTH_HAS_ENVELOPE && is_ticket)
+		borrow_set_envelope(view, handle, length);
+	return 1;
+}
+
+void work_describe_repeat(const slabd_queue *queue, uint32_t place, struct slabd_message *ret)
+{
+	const uint64_t note = word_peek(note_at(&queue->cache->view, place));
 
 	ret->sequence = note & NOTE_SEQUENCE;
-	ret->flags = (note & NOTE_DIED ? SLABD_MESSAGE_DIED : 0) |
-		     (note & NOTE_REQUEUED ? SLABD_MESSAGE_REQUEUED : 0);
+	ret->flags |= (note & NOTE_DIED ? SLABD_MESSAGE_DIED : 0) |
+		      (note & NOTE_REQUEUED ? SLABD_MESSAGE_REQUEUED : 0);
 }
 
 /* With the lock held. Drops the entries at the end of the list that others have taken. */
@@ -20,8 +50,8 @@ static void aside_drop_taken(slabd_queue *queue)
 	while (list->count) {
 		const struct aside_entry *next = &list->entries[list->count - 1];
 
-		if (handle_is_present(view, handle_make(0, next->index)) &&
-		    atomic_load(&view->words[next->index]) == next->word)
+		if (place_is_present(view, next->place) &&
+		    atomic_load(word_at(view, next->place)) == next->word)
 			return;
 		list->count--;
 	}
@@ -64,11 +94,17 @@ int work_receive_aside(slabd_queue *queue, struct slabd_message *ret)
 			break;
 		aside_drop_taken(queue);
 		next = list->count ? &list->entries[--list->count] : NULL;
-		if (next && work_take(queue, next->index, next->word, now_coarse_ms(), ret)) {
-			work_describe_repeat(queue, next->index, ret);
+		/* From here on, the others must wait for what this attachment holds. */
+		if (next && queue->aside_kind == ASIDE_REPEAT)
+			atomic_store(&queue->view.roles[slot_of(queue->peer)].at_end, false);
+		r = next ? work_take_in_general(queue, next->place, next->word, now_coarse_ms(),
+						ret)
+			 : 0;
+		list->count += r < 0;
+		if (r > 0) {
+			work_describe_repeat(queue, next->place, ret);
 			/* If that was the last, this spares the other receivers a scan. */
 			aside_drop_taken(queue);
-			r = 1;
 		}
 	}
 	pthread_mutex_unlock(&queue->lock);
@@ -89,19 +125,22 @@ int work_count_aside(slabd_queue *queue)
 	return r;
 }
 
-/* Gives the word of an object that this attachment holds. */
-static int word_of_held(slabd_cache *cache, slabd_handle handle, uint64_t *ret)
+/* Gives the place and the word of what this attachment holds or borrows. */
+static int word_of_held(slabd_cache *cache, slabd_handle handle, uint32_t *ret_place,
+			uint64_t *ret_word)
 {
-	const int r = attachment_ensure(cache) ?: check_held(cache, handle);
+	const int r = attachment_ensure(cache) ?: check_held_or_borrowed(cache, &handle);
 
-	*ret = r < 0 ? 0 : word_peek(&cache->view.words[handle_index(handle)]);
+	*ret_place = handle_index(handle);
+	*ret_word = r < 0 ? 0 : word_peek(word_at(&cache->view, *ret_place));
 	return r;
 }
 
 int slabd_acknowledge(slabd_cache *cache, slabd_handle handle)
 {
+	uint32_t place;
 	uint64_t word;
-	const int r = word_of_held(cache, handle, &word);
+	const int r = word_of_held(cache, handle, &place, &word);
 
 	if (r < 0)
 		return r;
@@ -111,12 +150,15 @@ int slabd_acknowledge(slabd_cache *cache, slabd_handle handle)
 			"object %016" PRIx64
 			" of cache \"%s\" is not leased: it was not received from a work queue, or has been acknowledged",
 			handle, cache->name);
-	lease_acknowledge(&cache->view, handle_index(handle), word, cache_tick(cache));
+	lease_acknowledge(&cache->view, place, word, cache_tick(cache));
+	deadline_end(cache, handle);
 	return 0;
 }
 
-static int requeue_check(slabd_queue *queue, slabd_handle handle, uint64_t *ret_lease)
+static int requeue_check(slabd_queue *queue, slabd_handle handle, uint32_t *ret_place,
+			 uint64_t *ret_lease)
 {
+	slabd_cache *cache = queue->cache;
 	int r = queue_ensure(queue);
 
 	if (r < 0)
@@ -125,7 +167,7 @@ static int requeue_check(slabd_queue *queue, slabd_handle handle, uint64_t *ret_
 		return fail(EINVAL,
 			    "queue \"%s\" is a broadcast, so a message cannot go back to it",
 			    queue->name);
-	r = word_of_held(queue->cache, handle, ret_lease);
+	r = word_of_held(cache, handle, ret_place, ret_lease);
 	if (r < 0)
 		return r;
 	if (state_of(*ret_lease) != LEASED || queue_number_of(*ret_lease) != queue->view.number)
@@ -133,25 +175,30 @@ static int requeue_check(slabd_queue *queue, slabd_handle handle, uint64_t *ret_
 			    "object %016" PRIx64
 			    " was not received from queue \"%s\", or has been acknowledged",
 			    handle, queue->name);
-	return queue->cache->debugged ? debug_check_red_zone(queue->cache, handle) : 0;
+	return cache->debugged && !place_is_ticket(&cache->view, *ret_place)
+		       ? debug_check_red_zone(cache, handle)
+		       : 0;
 }
 
 int slabd_requeue(slabd_queue *queue, slabd_handle handle)
 {
 	const struct queue_view *view = &queue->view;
-	const uint32_t index = handle_index(handle);
+	uint32_t place = 0;
 	uint64_t lease = 0;
-	const int r = requeue_check(queue, handle, &lease);
+	const int r = requeue_check(queue, handle, &place, &lease);
+	const bool fails = r == 0 && lease_fails(view, place, lease, LEASE_REQUEUED);
 
 	if (r < 0)
 		return r;
-	if (lease_fails(view, index, lease, LEASE_REQUEUED))
-		aside_announce(view, lease_set_aside(view, index, lease, LEASE_REQUEUED,
+	if (fails || !lease_requeue(view, place, lease)) {
+		if (!fails && !queue_is_shut(view))
+			return fail(
+				ENOBUFS,
+				"queue \"%s\" is full, and so is its room for objects that come back",
+				queue->name);
+		aside_announce(view, lease_set_aside(view, place, lease, LEASE_REQUEUED,
 						     queue->cache->peer));
-	else if (!lease_requeue(view, index, lease))
-		return fail(ENOBUFS,
-			    "queue \"%s\" is full, and so is its room for objects that come back",
-			    queue->name);
+	}
 	note_handed_on(queue->cache, handle);
 	return 0;
 }

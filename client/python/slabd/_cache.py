@@ -156,8 +156,8 @@ class Cache:
             undo.pop_all()
         return objects
 
-    def queue(self, name: str, **options: int) -> Queue:
-        """Creates a queue, or opens one that agrees.
+    def queue(self, name: str | None = None, **options: int) -> Queue:
+        """Creates a queue, or opens one that agrees. With no name, it is for replies.
 
         The options are depth, max_deliveries, keep_failed, broadcast, retain and spin_us.
         """
@@ -167,6 +167,8 @@ class Cache:
         return Queue(self, name, self._open().queue(name))
 
     def destroy_queue(self, name: str) -> None:
+        for obj in list(self._objects):
+            obj._let_queue_go(None)
         self._open().destroy_queue(name)
 
     def claim(self, handle: int) -> Object:

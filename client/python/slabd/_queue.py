@@ -3,12 +3,12 @@ from __future__ import annotations
 
 import contextlib
 import select
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._native import Object
-from ._waiting import Turns, in_slices, when_ready
+from ._waiting import Turns, in_slices, milliseconds, when_ready
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Queue:
     """A named queue. A timeout of 0 raises BlockingIOError, and one that passes TimeoutError."""
 
-    def __init__(self, cache: Cache, name: str, opened: _native.Queue | OSError) -> None:
+    def __init__(self, cache: Cache, name: str | None, opened: _native.Queue | OSError) -> None:
         self.cache, self.name = cache, name
         self._opened: _native.Queue | OSError | None = opened
         self._turns = Turns()
@@ -29,12 +29,33 @@ class Queue:
             return opened
         raise opened or ValueError(f'queue "{self.name}" is closed')
 
-    def send(self, obj: Object, timeout: float | None = None, *, length: int | None = None) -> None:
-        """After any failure, the object is still the caller's."""
-        in_slices(lambda wait_ms: self._open().send(obj, length, wait_ms), timeout)
+    def _own_name(self) -> str:
+        if self.name is None:
+            raise ValueError("a queue for replies has no name, and is only for its creator")
+        return self.name
+
+    def send(self, obj: Object, timeout: float | None = None, *, length: int | None = None,
+             meta: Any = None, reply_to: Queue | None = None) -> None:
+        """After any failure, the object is still the caller's.
+
+        With neither `meta` nor `reply_to`, a message that is sent on keeps those that it came with.
+        """
+        envelope: list[Any] = [] if meta is None else [memoryview(meta).tobytes()]
+        if reply_to:
+            envelope = [envelope[0] if envelope else b"", reply_to._open()]
+        in_slices(lambda wait_ms: self._open().send(obj, length, wait_ms, *envelope), timeout)
 
     def receive(self, timeout: float | None = None) -> Object:
         return self.cache._track(in_slices(lambda wait_ms: self._open().receive(wait_ms), timeout))
+
+    def __iter__(self) -> Iterator[Object]:
+        """Receives until the queue has been shut down and drained."""
+        while True:
+            try:
+                received = [self.receive()]
+            except BrokenPipeError:
+                return
+            yield received.pop()  # so that the loop's own name is the only one that it has
 
     def send_many(self, objects: Iterable[Object], timeout: float | None = None) -> int:
         """Waits only for the first, and returns how many were sent."""
@@ -56,11 +77,12 @@ class Queue:
                 objects.append(self.receive(0))
         return objects
 
-    async def asend(self, obj: Object, *, length: int | None = None) -> None:
+    async def asend(self, obj: Object, *, length: int | None = None, meta: Any = None,
+                    reply_to: Queue | None = None) -> None:
         """If this is cancelled, the object is still the caller's."""
         opened = self._open()  # which keeps the descriptor open
         async with self._turns.take(select.POLLOUT):
-            await when_ready(lambda: self.send(obj, 0, length=length),
+            await when_ready(lambda: self.send(obj, 0, length=length, meta=meta, reply_to=reply_to),
                              lambda: opened.fd(select.POLLOUT))
 
     async def areceive(self) -> Object:
@@ -72,7 +94,23 @@ class Queue:
     def failed(self) -> Queue:
         """The queue of this one's failed messages. What is dropped unreleased stays there."""
         self._open()
-        return self.cache.open_queue(f"{self.name}/failed")
+        return self.cache.open_queue(f"{self._own_name()}/failed")
+
+    def set_deadline(self, seconds: float | None) -> None:
+        """If this process keeps a message from this Queue for longer, it is killed."""
+        self._open().set_deadline(milliseconds(seconds or 0))
+
+    def extend(self, obj: Object) -> None:
+        """Starts that message's time again."""
+        self._open().extend(obj.handle)
+
+    def shutdown(self) -> None:
+        """Sends then raise BrokenPipeError; so do receives, once nothing is left."""
+        self._open().shutdown()
+
+    def stats(self) -> dict[str, int]:
+        """How many messages are waiting, leased and failed, and how many senders and receivers."""
+        return self._open().stats()
 
     def subscribe(self, depth: int = 0, *, drop_oldest: bool = False) -> None:
         """For a broadcast. A depth of 0 is the queue's."""
@@ -87,12 +125,15 @@ class Queue:
 
     def info(self) -> dict[str, Any]:
         """The options and counts, as "slabctl queues --json" gives them."""
-        info: dict[str, Any] = self.cache._call("io.slabd.GetQueue", queue=self.name)["queue"]
+        info: dict[str, Any] = self.cache._call("io.slabd.GetQueue", queue=self._own_name())["queue"]
         return info
 
     def close(self) -> None:
         """What was sent stays queued, and what was received stays the caller's."""
-        self._opened = None
+        opened, self._opened = self._opened, None
+        if isinstance(opened, _native.Queue):
+            for obj in list(self.cache._objects):
+                obj._let_queue_go(opened)
 
     def __enter__(self) -> Queue:
         return self
@@ -102,7 +143,13 @@ class Queue:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._open()
-        return _reopen, (self.cache, self.name)
+        return _reopen, (self.cache, self._own_name())
+
+
+def reply(request: Object, answer: Object, timeout: float | None = None, *,
+          length: int | None = None) -> None:
+    """This is Object.reply."""
+    in_slices(lambda wait_ms: request._reply(answer, length, wait_ms), timeout)
 
 
 def _reopen(cache: Cache, name: str) -> Queue:

@@ -5,25 +5,25 @@
  */
 #pragma once
 
-#include "proto/shm/cache/layout.h"
+#include "proto/shm/cache/message.h"
 
 /* 32 bits of these last 497 days, which is more than the longest timeout. */
 #define FIRST_SEEN_UNIT_MS 10
 
-static inline void first_seen_store(const struct view *view, uint32_t index, uint64_t word,
+static inline void first_seen_store(const struct view *view, uint32_t place, uint64_t word,
 				    int64_t time_ms)
 {
-	atomic_store_explicit(&view->first_seen[index],
+	atomic_store_explicit(first_seen_at(view, place),
 			      (uint64_t)generation_of(word) << 32 |
 				      (uint32_t)((uint64_t)time_ms / FIRST_SEEN_UNIT_MS),
 			      memory_order_relaxed);
 }
 
 /* At least this long. 0 if no time has been recorded. */
-static inline uint64_t first_seen_age_ms(const struct view *view, uint32_t index, uint64_t word,
+static inline uint64_t first_seen_age_ms(const struct view *view, uint32_t place, uint64_t word,
 					 int64_t now)
 {
-	const uint64_t record = word_peek(&view->first_seen[index]);
+	const uint64_t record = word_peek(first_seen_at(view, place));
 	const uint32_t units = (uint32_t)(now / FIRST_SEEN_UNIT_MS) - (uint32_t)record;
 
 	/* The record may be of a time after `now` was read. */
@@ -34,14 +34,14 @@ static inline uint64_t first_seen_age_ms(const struct view *view, uint32_t index
 }
 
 /* The same for the daemon's tick, which also starts the clock if nobody has. */
-static inline uint64_t first_seen_record(const struct view *view, uint32_t index)
+static inline uint64_t first_seen_record(const struct view *view, uint32_t place)
 {
-	const uint64_t word = atomic_load(&view->words[index]);
-	const uint64_t record = word_peek(&view->first_seen[index]);
+	const uint64_t word = atomic_load(word_at(view, place));
+	const uint64_t record = word_peek(first_seen_at(view, place));
 
 	if (!word_is_in_use(word) || state_of(word) == HELD)
 		return 0;
 	if (!record || generation_of(record) != generation_of(word))
-		first_seen_store(view, index, word, now_ms());
-	return first_seen_age_ms(view, index, word, now_ms());
+		first_seen_store(view, place, word, now_ms());
+	return first_seen_age_ms(view, place, word, now_ms());
 }

@@ -27,6 +27,7 @@ _Static_assert(HEADER_AT + offsetof(struct header, page_claims) <= 4 * KIB,
 	       "a destroyed cache keeps only its first page");
 
 const char *const array_names[ARRAYS] = {
+	[ARRAY_RECORDS] = "records",
 	[ARRAY_OBJECTS] = "objects",
 	[ARRAY_PROTOTYPE] = "prototype",
 	[ARRAY_HEADER] = "header",
@@ -159,6 +160,9 @@ uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uin
 	if (array > ARRAY_PEERS && array <= ARRAY_HINT_LEAVES)
 		return hints_size_up_to(geometry, ARRAY_HINT_LEAVES - array, index);
 	switch (array) {
+	case ARRAY_RECORDS:
+		return round_up(index, RECORDS_A_ROW) * (geometry->max_readers + 1) *
+		       geometry->record_size;
 	case ARRAY_OBJECTS:
 		return geometry->range_bytes;
 	case ARRAY_PROTOTYPE:
@@ -166,7 +170,7 @@ uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uin
 	case ARRAY_HEADER:
 		return sizeof(struct header);
 	case ARRAY_PEERS:
-		return SLOTS * sizeof(atomic_word);
+		return 2 * SLOTS * sizeof(atomic_word);
 	case ARRAY_TABLE:
 		return slabs_for(geometry, index) * sizeof(atomic_word);
 	case ARRAY_DEBUG_RECORDS:
@@ -178,6 +182,16 @@ uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uin
 	default:
 		return index * sizeof(atomic_word);
 	}
+}
+
+uint32_t records_to_map(const struct geometry *geometry, uint32_t index)
+{
+	uint64_t objects = RECORDS_A_ROW;
+
+	while (objects < geometry->limit &&
+	       (objects <= index || array_size_up_to(geometry, ARRAY_RECORDS, objects) < MIB))
+		objects *= 2;
+	return MIN(objects, geometry->limit);
 }
 
 /* The arrays that are punched slab by slab, or mapped by themselves, begin on a page. */
@@ -203,6 +217,10 @@ int geometry_compute(struct geometry *geometry, const struct options *options)
 		.red_zone_size = options->red_zone ? RED_ZONE_SIZE : 0,
 		.prototype_size = options->prototype_size,
 		.has_debug_records = options_debug(options),
+		.max_meta_size = options->max_meta_size,
+		.record_size = sizeof(struct record) +
+			       2 * (sizeof(struct envelope) +
+				    round_up(options->max_meta_size, _Alignof(struct envelope))),
 		.size = HEADER_AT,
 	};
 	(options->min_object_size ? shape_classes : shape_one_size)(geometry, options);
@@ -217,6 +235,8 @@ int geometry_compute(struct geometry *geometry, const struct options *options)
 		array_append(geometry, array);
 	array_append(geometry, ARRAY_PROTOTYPE);
 	array_append(geometry, ARRAY_OBJECTS);
+	array_append(geometry, ARRAY_RECORDS);
+	geometry->size = round_up(geometry->size, page_size());
 	return 0;
 }
 
@@ -245,6 +265,7 @@ void view_init(struct view *view, const struct geometry *geometry, void *base)
 		.geometry = *geometry,
 		.header = (void *)(bytes + at[ARRAY_HEADER]),
 		.peers = (void *)(bytes + at[ARRAY_PEERS]),
+		.deadlines = (atomic_word *)(bytes + at[ARRAY_PEERS]) + SLOTS,
 		.table = (void *)(bytes + at[ARRAY_TABLE]),
 		.words = (void *)(bytes + at[ARRAY_WORDS]),
 		.lengths = (void *)(bytes + at[ARRAY_LENGTHS]),

@@ -1,7 +1,7 @@
 /*
  * A cache's shared memory is one sparse file of arrays:
  *
- *	header | peers | hints | table | words | lengths | ... | prototype | objects
+ *	header | peers | hints | table | words | lengths | ... | prototype | objects | records
  *
  * The daemon chooses where each array lies, records that in the ledger, and tells every client. So
  * a library ignores an array that it does not know. The file holds indices, never pointers, and
@@ -40,6 +40,25 @@ struct saved_lease {
 		unreported_holder; /* of a message that has failed, until the daemon has said so */
 };
 
+struct envelope {
+	uint64_t reply_to;
+	uint32_t meta_size;
+	_Alignas(16) char meta[];
+};
+
+/* Two envelopes follow it. The fields are used only by tickets, since objects have arrays of them.
+ */
+struct record {
+	_Alignas(16) atomic_word length;
+	atomic_word note, first_seen;
+	atomic_word borrowed_envelope; /* see envelope_bits() */
+	struct saved_lease saved;
+};
+
+/* The records of this many objects lie side by side, and then those of their first tickets, and so
+ * on. */
+#define RECORDS_A_ROW 64
+
 /* In `peers`, from a client's clean close until the daemon has seen it. No peer has slot 0. */
 #define PEER_CLOSED (UINT64_C(1) << 63)
 
@@ -53,6 +72,7 @@ struct header {
 	_Atomic uint32_t growing;    /* the daemon is allocating slabs just now */
 	_Atomic uint32_t has_absent; /* some object may be ABSENT */
 	_Atomic uint32_t reserve;
+	_Atomic uint32_t has_clones; /* an object has been cloned, or a borrow sent; see ticket.h */
 
 	/* Clients write these on their slow paths, for the daemon's policy and for people. */
 	APART _Atomic int64_t active_ms; /* the time of the last refill */
@@ -72,11 +92,13 @@ struct header {
 	_Atomic uint32_t grow_marks[CLASSES_MAX];
 	/* By class: the errno, if growth failed the last time that it was needed. */
 	_Atomic uint32_t growth_refused[CLASSES_MAX];
+	_Atomic int64_t refused_ms; /* when that last was, for any class */
 	/* By class: one more than the highest index that a refill has begun at in this tick. */
 	_Atomic uint32_t reached[CLASSES_MAX];
 
 	struct backlog failed; /* those that may give way, of all queues */
 	atomic_word given_way;
+	_Atomic uint32_t gave_way_at;	/* the slab of the last that did */
 	_Atomic uint32_t has_droppable; /* a broadcast may keep messages only for those who drop */
 
 	/* The slots whose attachments may have given their pages to a device; see view_is_pinned().
@@ -90,6 +112,7 @@ struct header {
 
 /* A ledger stores the offsets in this order, so add a new array at the end. */
 enum array {
+	ARRAY_RECORDS, /* it comes last in the file, and is mapped apart; see message.h */
 	ARRAY_OBJECTS,
 	ARRAY_PROTOTYPE, /* the daemon maps only what lies before this */
 	ARRAY_HEADER,
@@ -136,6 +159,7 @@ struct geometry {
 	uint64_t range_bytes; /* the size of ARRAY_OBJECTS, in which they lie */
 	uint64_t prototype_size;
 	bool has_debug_records;
+	uint32_t max_meta_size, record_size;
 
 	uint32_t hint_levels;
 	uint64_t hint_words[HINT_LEVELS_MAX]; /* leaves first; above them, for each class */
@@ -158,7 +182,8 @@ struct view {
 	struct saved_lease *saved_leases;
 	atomic_word *tickets;
 	struct debug_record *debug_records;
-	atomic_word *peers; /* by slot: the ID of the living peer, PEER_CLOSED or 0 */
+	atomic_word *peers;	/* by slot: the ID of the living peer, PEER_CLOSED or 0 */
+	atomic_word *deadlines; /* by slot: the time at which the kernel will kill it, or 0 */
 	atomic_word *hints[HINT_LEVELS_MAX];
 
 	/*
@@ -167,6 +192,11 @@ struct view {
 	 */
 	_Atomic uint32_t opened;
 	bool (*open_to)(const struct view *view, uint32_t index);
+	/* Likewise, the records of the objects below `recorded` are mapped. They may move as more
+	 * are. */
+	_Atomic(char *) records;
+	_Atomic uint32_t recorded;
+	bool (*map_records)(const struct view *view, uint32_t index);
 };
 
 /* Shapes the slabs and lays out a new file. The options must have passed options_complete(). */
@@ -182,6 +212,10 @@ static inline uint64_t array_size(const struct geometry *geometry, enum array ar
 {
 	return array_size_up_to(geometry, array, geometry->limit);
 }
+
+/* How many objects' records to map, for one that has this index. It doubles, from about a megabyte.
+ */
+uint32_t records_to_map(const struct geometry *geometry, uint32_t index);
 
 /* The first index of a slab; for the slab after the last, the limit. */
 static inline uint32_t slab_start(const struct geometry *geometry, uint32_t slab)

@@ -8,7 +8,8 @@
  *
  * The rules, each of which tests/model/leases.pml shows to be needed:
  *
- * - Only the object's owner writes its note and length, and it does so before it changes the word.
+ * - Only the message's holder writes its note and length, and it does so before it changes the
+ * word.
  * - Before a lease is handed on, its note and length are saved, since the hand-off overwrites them.
  * - To acknowledge a lease forgets what was saved, or a later send would pass for that one.
  * - Whoever sets a message aside adds to its backlog afterwards. A sweep does so for all that it
@@ -17,7 +18,7 @@
  */
 #pragma once
 
-#include "proto/shm/cache/transitions.h"
+#include "proto/shm/cache/message.h"
 
 /* A note is a message's sequence, and these. The first two are its queue's options. */
 #define NOTE_NO_REPEATS (UINT64_C(1) << 63)
@@ -38,23 +39,23 @@ enum aside_kind {
 };
 
 /* What was read from the note is true of `word` only if a swap of that word then succeeds. */
-static inline enum aside_kind aside_kind_of(const struct view *view, uint32_t index, uint64_t word)
+static inline enum aside_kind aside_kind_of(const struct view *view, uint32_t place, uint64_t word)
 {
 	uint64_t note;
 
-	if (likely(state_of(word) != QUEUED || slot_of(word) || !deliveries_of(word)))
+	if (likely(state_of(word) != QUEUED || slot_of(word)))
 		return NOT_ASIDE;
-	note = word_peek(&view->notes[index]);
+	note = word_peek(note_at(view, place));
 	if (!(note & NOTE_ASIDE))
 		return NOT_ASIDE;
 	return note & NOTE_FAILED ? ASIDE_FAILED : ASIDE_REPEAT;
 }
 
 /* Whether it is a failed message that is freed when its memory is needed. */
-static inline bool message_may_give_way(const struct view *view, uint32_t index, uint64_t word)
+static inline bool message_may_give_way(const struct view *view, uint32_t place, uint64_t word)
 {
-	return aside_kind_of(view, index, word) == ASIDE_FAILED &&
-	       !(word_peek(&view->notes[index]) & NOTE_KEEP_FAILED);
+	return aside_kind_of(view, place, word) == ASIDE_FAILED &&
+	       !(word_peek(note_at(view, place)) & NOTE_KEEP_FAILED);
 }
 
 static inline bool backlog_is_pending(const struct backlog *backlog)
@@ -73,33 +74,49 @@ static inline void backlog_clear(struct backlog *backlog, uint64_t added_before_
 	atomic_store(&backlog->cleared, added_before_the_scan);
 }
 
-/* For the owner, before it writes the length or the note for a hand-off. `word` is the object's. */
-static inline void lease_save(const struct view *view, uint32_t index, uint64_t word)
+/* For the owner, before it writes the length or the note for a hand-off. `word` is the message's.
+ */
+static inline void lease_save(const struct view *view, uint32_t place, uint64_t word)
 {
-	struct saved_lease *saved = &view->saved_leases[index];
+	struct saved_lease *saved = saved_at(view, place);
 
 	if (likely(state_of(word) != LEASED) || word_peek(&saved->word) == word)
 		return;
-	atomic_store_explicit(&saved->note, word_peek(&view->notes[index]), memory_order_relaxed);
-	atomic_store_explicit(&saved->length, word_peek(&view->lengths[index]),
+	atomic_store_explicit(&saved->note, word_peek(note_at(view, place)), memory_order_relaxed);
+	atomic_store_explicit(&saved->length, word_peek(length_at(view, place)),
 			      memory_order_relaxed);
 	atomic_store_explicit(&saved->word, word, memory_order_release);
 	atomic_thread_fence(memory_order_release);
 }
 
+/*
+ * After a send of a lease that could have come again, so that nobody who waits for the end of its
+ * queue takes the send to be still under way. It is a swap, since the next holder may be saving its
+ * own.
+ */
+static inline void lease_forget(const struct view *view, uint32_t place, uint64_t lease)
+{
+	struct saved_lease *saved = saved_at(view, place);
+
+	if (unlikely(state_of(lease) == LEASED) && !(word_peek(&saved->note) & NOTE_NO_REPEATS))
+		word_swap(&saved->word, lease, 0);
+}
+
 /* The lease that a queued word was made from by its sender, or 0. */
-uint64_t lease_behind(const struct view *view, uint32_t index, uint64_t queued);
+uint64_t lease_behind(const struct view *view, uint32_t place, uint64_t queued);
 /* A lease's own note, whatever a hand-off has written since. */
-uint64_t lease_note(const struct view *view, uint32_t index, uint64_t lease);
+uint64_t lease_note(const struct view *view, uint32_t place, uint64_t lease);
+/* The same for its length. */
+uint64_t lease_length(const struct view *view, uint32_t place, uint64_t lease);
 /* Puts its length back, and gives it this note. */
-void lease_restore(const struct view *view, uint32_t index, uint64_t lease, uint64_t note);
+void lease_restore(const struct view *view, uint32_t place, uint64_t lease, uint64_t note);
 /* Makes the object plainly HELD, by the same owner and under the same handle. */
-void lease_acknowledge(const struct view *view, uint32_t index, uint64_t lease, uint32_t tick);
+void lease_acknowledge(const struct view *view, uint32_t place, uint64_t lease, uint32_t tick);
 
 /* Whether a clean close of the cache acknowledges the lease. */
-static inline bool lease_ends_at_close(const struct view *view, uint32_t index, uint64_t lease)
+static inline bool lease_ends_at_close(const struct view *view, uint32_t place, uint64_t lease)
 {
-	return (lease_note(view, index, lease) & (NOTE_NO_REPEATS | NOTE_FAILED)) ==
+	return (lease_note(view, place, lease) & (NOTE_NO_REPEATS | NOTE_FAILED)) ==
 	       NOTE_NO_REPEATS;
 }
 
@@ -108,7 +125,7 @@ struct aside_list {
 	struct aside_entry {
 		uint64_t word;
 		uint64_t age_ms, sequence;
-		uint32_t index;
+		uint32_t place;
 	} * entries;
 	uint32_t count, capacity;
 };
@@ -117,16 +134,15 @@ struct aside_list {
 int aside_list_queue(struct aside_list *list, const struct view *view, uint32_t queue_number,
 		     enum aside_kind kind);
 
+/* Of objects that nothing keeps but failed messages. */
 struct failed_count {
 	uint32_t all, may_give_way;
 };
 
 struct failed_count slab_count_failed(const struct view *view, uint32_t slab);
 
-/* Frees a message that may give way, and counts it, unless its word has moved on. */
-bool message_give_way(const struct view *view, uint32_t index, uint64_t word);
 /*
- * Returns how many failed messages a slab has that may give way, or 0 if it has any other object in
+ * Returns how many objects of a slab may give way, or 0 if it has any other object in
  * use. `ret_age_ms` is for how long the latest of them has been failed.
  */
 uint32_t slab_has_only_failed(const struct view *view, uint32_t slab, uint64_t *ret_age_ms);
@@ -136,3 +152,31 @@ void slab_give_way(const struct view *view, uint32_t slab);
  * for them, and returns true; or frees none. `slabs_can_go` allows a slab of another class.
  */
 bool failed_give_way(const struct view *view, uint32_t class, uint64_t lacking, bool slabs_can_go);
+
+/*
+ * Which envelope the holder of this word passes on, as the bits of a length. A borrow that is no
+ * lease has them beside its generation, so that to take a ticket need not write its record.
+ */
+static inline uint64_t envelope_bits(const struct view *view, uint32_t place, uint64_t word)
+{
+	uint64_t borrowed;
+
+	if (state_of(word) == LEASED)
+		return lease_length(view, place, word) & ~LENGTH_BYTES;
+	if (!place_is_ticket(view, place))
+		return 0;
+	borrowed = word_peek(&record_at(view, place)->borrowed_envelope);
+	return (uint32_t)borrowed == generation_of(word) ? borrowed & ~LENGTH_BYTES : 0;
+}
+
+static inline void borrow_set_envelope(const struct view *view, uint64_t ticket, uint64_t length)
+{
+	atomic_store_explicit(&record_at(view, handle_index(ticket))->borrowed_envelope,
+			      (length & ~LENGTH_BYTES) | generation_of(ticket),
+			      memory_order_relaxed);
+}
+
+/* Copies an envelope to a place that the caller holds. */
+void envelope_copy(const struct view *view, uint32_t to, uint32_t from, uint64_t length);
+/* Before object_clone(): gives the owner's ticket all that belongs to its lease. */
+void lease_copy_to_ticket(const struct view *view, uint32_t index, uint64_t lease);

@@ -31,6 +31,8 @@ static const char *explain_shared(const struct view *view, uint64_t word, uint32
 	const atomic_word *tickets = tickets_of(view, index);
 	bool borrowed = false, for_others = false;
 
+	if (ticket_held_under(view, handle_make(word, index), peer))
+		return "it has been cloned, so it can only be cloned, sent or released";
 	if (detail_of(word))
 		return explain_free(detail_of(word));
 	for (uint32_t i = 0; i < view->geometry.max_readers; i++) {
@@ -55,7 +57,7 @@ static const char *explain(const struct view *view, uint64_t handle, uint64_t pe
 	if (atomic_load(&view->header->destroyed))
 		return "the cache was destroyed";
 	if (handle_is_ticket(view, handle))
-		return "it names a borrow that is over, is another attachment's or cannot be handed on; or it is not from this cache";
+		return "it names a borrow that is over or is another attachment's; a borrow cannot be offered, shared or published; or it is not from this cache";
 	if (index >= view->geometry.limit)
 		return "it is out of range, so it is not from this cache";
 	if (!handle_is_present(view, handle))

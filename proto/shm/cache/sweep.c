@@ -77,7 +77,7 @@ void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *c
 
 static enum cause judge_untaken(uint64_t word, uint32_t index, void *context)
 {
-	return state_of(word) == HELD ? CAUSE_NONE : CAUSE_REVOKED;
+	return word_is_handed_on(word) ? CAUSE_REVOKED : CAUSE_NONE;
 }
 
 bool object_revoke(const struct view *view, uint64_t handle)

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#define FREE_TRIES_MAX 16
+
 /* Returns the object's word, or 0 if the use that `use` is a word or handle of is over. */
 static uint64_t ticket_read(const struct view *view, uint32_t index, uint64_t use,
 			    const atomic_word *ticket, uint64_t *ret)
@@ -53,40 +55,69 @@ void object_publish(const struct view *view, uint64_t handle, uint32_t slot)
 }
 
 /*
- * Returns false if somebody else has changed the ticket first. In a broadcast even an ABSENT ticket
- * can be taken, so a closed one is told apart by a mark, which is made of the object's generation.
+ * Updates `seen`, or returns false if somebody else has changed the ticket first. In a
+ * broadcast even an ABSENT ticket can be taken, so a closed one is told apart by a mark, which is
+ * made of the object's generation.
  */
-static bool ticket_close(atomic_word *ticket, uint64_t seen, uint64_t word)
+static bool ticket_close(atomic_word *ticket, uint64_t *seen, uint64_t word)
 {
 	const uint32_t mark = broadcast_rank(word) ? tag_of(generation_of(word)) : 0;
+	const uint64_t open = *seen;
 
-	if (!seen || (state_of(seen) == ABSENT && (!broadcast_rank(word) || tag_of(seen) == mark)))
+	if (!open || (state_of(open) == ABSENT && (!broadcast_rank(word) || tag_of(open) == mark)))
 		return true;
-	return word_swap(ticket, seen, word_advanced(seen, ABSENT, mark));
+	*seen = word_advanced(open, ABSENT, mark);
+	return word_swap(ticket, open, *seen);
+}
+
+/* Every write raises a ticket, so their sum stays the same only if they all do. */
+static uint64_t tickets_sum(const atomic_word *tickets, uint32_t count)
+{
+	uint64_t sum = 0;
+
+	while (count--)
+		sum += atomic_load(&tickets[count]);
+	return sum;
+}
+
+/* Returns 1 if it has freed the object, 0 if that is not to be done, or -EAGAIN after a race. */
+static int free_once(const struct view *view, uint32_t index, uint64_t use, enum cause cause)
+{
+	atomic_word *tickets = tickets_of(view, index);
+	uint64_t word, ticket, sum = 0;
+	uint32_t number = 0;
+
+	/* Once it is SHARED, a ticket that is still zero can be taken only by way of another. */
+	if (state_of(atomic_load(&view->words[index])) != SHARED)
+		return 0;
+	do {
+		word = ticket_read(view, index, use, &tickets[number], &ticket);
+		if (state_of(word) != SHARED || ticket_is_taken(ticket, word))
+			return 0;
+		if (!ticket_close(&tickets[number], &ticket, word))
+			return -EAGAIN;
+		sum += ticket;
+	} while (++number < tickets_in_use(&view->geometry, word));
+	if (atomic_load(&view->header->has_clones) && tickets_sum(tickets, number) != sum)
+		return -EAGAIN;
+	return word_swap(&view->words[index], word,
+			 word_moved(word, FREE, detail_of(word) ?: cause))
+		       ? 1
+		       : -EAGAIN;
 }
 
 /*
- * Whoever beats us to a ticket either has closed it, or has taken it and will come here in turn.
  * Letting go and looking are sequentially consistent, so of two last readers one sees the other.
- * Returns whether it freed the object, and leaves the announcement to the caller.
+ * Returns whether it freed the object, and leaves the announcement to the caller. If it loses too
+ * many races, the next sweep tries again.
  */
 static bool try_to_free(const struct view *view, uint32_t index, uint64_t use, enum cause cause)
 {
-	atomic_word *tickets = tickets_of(view, index);
-	uint32_t number = 0;
-	uint64_t word, ticket;
+	int r = -EAGAIN;
 
-	/* Once it is SHARED, a ticket that is still zero can no longer be taken. */
-	if (state_of(atomic_load(&view->words[index])) != SHARED)
-		return false;
-	do {
-		word = ticket_read(view, index, use, &tickets[number], &ticket);
-		if (state_of(word) != SHARED || ticket_is_taken(ticket, word) ||
-		    !ticket_close(&tickets[number], ticket, word))
-			return false;
-	} while (++number < tickets_in_use(&view->geometry, word));
-	return word_swap(&view->words[index], word,
-			 word_moved(word, FREE, detail_of(word) ?: cause));
+	for (int tries = 0; r < 0 && tries < FREE_TRIES_MAX; tries++)
+		r = free_once(view, index, use, cause);
+	return r > 0;
 }
 
 bool object_withdraw(const struct view *view, uint32_t index, uint64_t seen)
@@ -105,11 +136,9 @@ bool object_withdraw(const struct view *view, uint32_t index, uint64_t seen)
 static uint64_t ticket_take(const struct view *view, uint32_t index, uint32_t number, uint64_t seen,
 			    uint32_t tag)
 {
-	const struct geometry *geometry = &view->geometry;
-
 	if (!word_swap(&tickets_of(view, index)[number], seen, word_advanced(seen, HELD, tag)))
 		return 0;
-	return handle_after(seen, geometry->limit + index * geometry->max_readers + number);
+	return handle_after(seen, ticket_place(view, index, number));
 }
 
 int ticket_borrow(const struct view *view, uint64_t handle, uint64_t peer, uint32_t tag,
@@ -150,7 +179,7 @@ static void ticket_seed_if_zero(atomic_word *ticket, uint64_t handle, uint32_t t
 
 static uint64_t with_tickets_doubled(uint64_t word)
 {
-	return word + queue_detail(0, 1);
+	return word + (state_of(word) == SHARED ? tag_make(1, 0) : queue_detail(0, 1));
 }
 
 int ticket_borrow_broadcast(const struct view *view, uint64_t handle, uint32_t tag, uint64_t *ret)
@@ -169,8 +198,9 @@ int ticket_borrow_broadcast(const struct view *view, uint64_t handle, uint32_t t
 		} else if (!ticket) {
 			ticket_seed_if_zero(&tickets[i], handle, tag);
 		} else {
-			*ret = state_of(ticket) == HELD ? 0
-							: ticket_take(view, index, i, ticket, tag);
+			*ret = ticket_is_taken(ticket, word)
+				       ? 0
+				       : ticket_take(view, index, i, ticket, tag);
 			if (*ret)
 				return 0;
 			i++;
@@ -181,19 +211,95 @@ int ticket_borrow_broadcast(const struct view *view, uint64_t handle, uint32_t t
 										  : -ESTALE;
 }
 
-enum ticket_outcome ticket_release(const struct view *view, uint64_t handle, uint64_t peer)
+int ticket_add(const struct view *view, uint64_t source, uint32_t tag, uint64_t *ret)
 {
-	const uint32_t index = ticket_object(view, handle);
-	atomic_word *ticket = &view->tickets[handle_index(handle) - view->geometry.limit];
+	const uint32_t index = place_object(view, handle_index(source));
+	atomic_word *tickets = tickets_of(view, index);
+
+	for (uint32_t i = 0; i < view->geometry.max_readers;) {
+		const uint64_t ticket = atomic_load(&tickets[i]),
+			       word = atomic_load(&view->words[index]);
+		const uint64_t seen = atomic_load(word_at(view, handle_index(source)));
+
+		if (generation_of(seen) != generation_of(source) || !word_is_in_use(seen) ||
+		    !is_shared(word))
+			return -ESTALE;
+		if (i >= tickets_in_use(&view->geometry, word))
+			word_swap(&view->words[index], word, with_tickets_doubled(word));
+		else if (ticket_is_taken(ticket, word))
+			i++;
+		else if (!ticket)
+			ticket_seed_if_zero(&tickets[i], source, tag);
+		else if (word_is_queued(seen) && state_of(ticket) != FREE)
+			word_swap(&tickets[i], ticket, word_advanced(ticket, FREE, CAUSE_NONE));
+		else if ((*ret = ticket_take(view, index, i, ticket, tag)))
+			return 0;
+	}
+	return -EUSERS;
+}
+
+void object_clone(const struct view *view, uint32_t index, uint64_t seen)
+{
+	const uint64_t first = first_ticket_handle(view, handle_make(seen, index));
+	const uint32_t rank_of_two_tickets = 2;
+
+	atomic_store_explicit(tickets_of(view, index),
+			      word_moved(first, state_of(seen), tag_of(seen)),
+			      memory_order_release);
+	atomic_store_explicit(&view->words[index],
+			      word_moved(seen, SHARED, tag_make(rank_of_two_tickets, CAUSE_NONE)),
+			      memory_order_release);
+}
+
+void object_unclone(const struct view *view, uint32_t index)
+{
+	if (word_is_in_use(word_peek(tickets_of(view, index))))
+		ticket_issue(tickets_of(view, index), handle_make(0, index), 0, ABSENT, 0);
+}
+
+uint64_t ticket_held_under(const struct view *view, uint64_t handle, uint64_t peer)
+{
+	const uint32_t index = place_object(view, handle_index(handle));
+	uint64_t word, ticket;
+
+	if (!place_is_present(view, handle_index(handle)))
+		return 0;
+	word = atomic_load(&view->words[index]);
+	if (!is_shared(word))
+		return 0;
+	if (index == handle_index(handle))
+		handle = first_ticket_handle(view, handle);
+	ticket = word_peek(word_at(view, handle_index(handle)));
+	return word_is_held_by(ticket, handle, slot_of(peer)) ||
+			       word_is_leased_by(ticket, handle, slot_of(peer))
+		       ? handle
+		       : 0;
+}
+
+bool ticket_release(const struct view *view, uint64_t handle)
+{
+	const uint32_t index = place_object(view, handle_index(handle));
+	const uint64_t word = atomic_load(&view->words[index]);
+
+	atomic_store(word_at(view, handle_index(handle)),
+		     word_advanced(handle, FREE, CAUSE_RELEASED));
+	return try_to_free(view, index, word, CAUSE_READ);
+}
+
+bool message_free(const struct view *view, uint32_t place, uint64_t seen, enum cause cause)
+{
+	const uint32_t index = place_object(view, place);
 	uint64_t word;
 
-	if (!handle_is_present(view, handle_make(0, index)))
-		return TICKET_NOT_HELD;
+	if (!place_is_ticket(view, place))
+		return state_of(seen) == PUBLISHED ? object_withdraw(view, index, seen)
+						   : object_free(view, index, seen, cause);
 	word = atomic_load(&view->words[index]);
-	if (!is_shared(word) || !word_is_held_by(word_peek(ticket), handle, slot_of(peer)))
-		return TICKET_NOT_HELD;
-	atomic_store(ticket, word_advanced(handle, FREE, CAUSE_RELEASED));
-	return try_to_free(view, index, word, CAUSE_READ) ? TICKET_FREED_OBJECT : TICKET_RELEASED;
+	if (!word_swap(word_at(view, place), seen, word_advanced(seen, FREE, cause)))
+		return false;
+	if (try_to_free(view, index, word, cause))
+		object_announce(view, index);
+	return true;
 }
 
 void tickets_sweep(const struct view *view, uint32_t index, uint64_t use, judge_fn *judge,
@@ -209,7 +315,11 @@ void tickets_sweep(const struct view *view, uint32_t index, uint64_t use, judge_
 
 		if (i >= tickets_in_use(&view->geometry, word))
 			break;
-		cause = ticket_is_taken(ticket, word) ? judge(ticket, index, context) : CAUSE_NONE;
+		if (!ticket_is_taken(ticket, word) || word_is_queued(ticket))
+			continue;
+		cause = judge(ticket,
+			      state_of(ticket) == LEASED ? ticket_place(view, index, i) : index,
+			      context);
 		if (cause && word_swap(&tickets[i], ticket, word_advanced(ticket, FREE, cause))) {
 			tally->by_cause[cause]++;
 			last = cause;

@@ -69,7 +69,7 @@ static void cell_withdraw(const struct queue_view *queue, uint64_t cell)
 	for (int tries = 0; tries <= WAITING_WORD_CHANGES_MAX; tries++) {
 		const uint64_t word = cell_word(queue, cell, PUBLISHED);
 
-		if (!word || object_withdraw(queue->cache, handle_index(cell_handle(cell)), word))
+		if (!word || message_free(queue->cache, handle_index(cell), word, CAUSE_READ))
 			return;
 	}
 }

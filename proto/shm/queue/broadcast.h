@@ -60,6 +60,13 @@ static inline uint64_t subscription_next(uint64_t subscription, uint64_t cursor,
 		       : cursor;
 }
 
+/* For a ticket that was sent. No earlier read of its record can move after this. */
+static inline bool message_is_still_there(const struct view *view, uint64_t sent)
+{
+	return generation_of(atomic_fetch_add(word_at(view, handle_index(sent)), 0)) ==
+	       generation_of(sent);
+}
+
 /* Returns the number of the subscription, or -1 if all are taken. */
 int broadcast_join(const struct queue_view *queue, uint64_t subscription);
 /* The first position that a sender may not fill. */

@@ -64,13 +64,36 @@ bool queue_fill_spare(const struct queue_view *queue, uint64_t handle, unsigned 
 {
 	uint64_t position = queue_tail(queue);
 
-	for (; tries && position <= queue_head(queue) + queue->cell_mask; tries--) {
+	/* One cell is kept for the seal. */
+	for (; tries && position < queue_head(queue) + queue->cell_mask && !queue_is_shut(queue);
+	     tries--) {
 		if (queue_try_fill(queue, handle, &position)) {
 			position_advance(&queue->header->tail, queue_tail(queue), position);
 			return true;
 		}
 	}
 	return false;
+}
+
+bool queue_seal(const struct queue_view *queue)
+{
+	for (int tries = 0; tries < ADVANCE_TRIES_MAX; tries++) {
+		const uint64_t end = queue_end(queue), seen = atomic_load(queue_cell(queue, end));
+
+		if (queue_tail(queue) <= end && !cell_is_filled(queue, seen, end) &&
+		    (cell_handle(seen) == CELL_SEAL ||
+		     word_swap(queue_cell(queue, end), seen, (seen & CELL_LAP) | CELL_SEAL)))
+			return true;
+	}
+	return false;
+}
+
+void queue_shut(const struct queue_view *queue)
+{
+	atomic_store(&queue->header->shut, true);
+	queue_seal(queue);
+	bell_ring(&queue->header->data, &queue->event);
+	bell_ring(&queue->header->room, &queue->event);
 }
 
 void queue_start_at(const struct queue_view *queue, uint64_t position)
@@ -82,13 +105,13 @@ void queue_start_at(const struct queue_view *queue, uint64_t position)
 	atomic_store(&queue->header->tail, position);
 }
 
-void message_adopt(const struct view *view, uint32_t index, uint64_t word)
+void message_adopt(const struct view *view, uint32_t place, uint64_t word)
 {
 	const uint64_t use = word >> DETAIL_BITS;
 
 	for (int tries = 0; tries < WAITING_WORD_CHANGES_MAX && word >> DETAIL_BITS == use; tries++)
 		if (atomic_compare_exchange_strong(
-			    &view->words[index], &word,
+			    word_at(view, place), &word,
 			    word_moved(word, state_of(word), detail_of(word))))
 			return;
 }

@@ -27,10 +27,11 @@
 #include "proto/shm/cache/lease.h"
 #include "proto/shm/cache/ticket.h"
 
-/*
- * A cell is a handle, with this bit flipped at each lap of the ring. No object's index has it.
+/* A cell is a handle, but the top bit of its generation is flipped at each lap of the ring. */
+#define CELL_LAP (UINT64_C(1) << 63)
+/* In place of a handle, it seals the ring: the cell stays empty, and no sender can fill or pass it.
  */
-#define CELL_LAP (UINT64_C(1) << 31)
+#define CELL_SEAL (UINT64_C(1) << 32)
 
 /* A bulk send moves `tail` after this many at most, so that is how far behind `tail` can be. */
 #define QUEUE_BULK_MAX 256
@@ -41,6 +42,8 @@ struct queue_header {
 	struct bell data, room, failure;
 	APART _Atomic uint32_t subscription_end; /* none from here on was ever used */
 	_Atomic uint32_t destroyed;
+	_Atomic uint32_t shut; /* whoever sees this seals the ring, which is the shutdown itself */
+	_Atomic uint32_t closed; /* by the creator of a queue for replies */
 	_Atomic uint32_t
 		joins; /* tells senders that the room which they last saw may be less now */
 	struct backlog aside[ASIDE_KINDS];
@@ -53,6 +56,7 @@ struct queue_header {
  * eventfd. */
 struct queue_roles {
 	_Atomic uint16_t senders, receivers, pollers;
+	_Atomic uint16_t at_end; /* not 0 if the attachment has found the queue shut and empty */
 };
 
 /* What a subscriber writes for each message, on lines of its own. */
@@ -127,16 +131,15 @@ static inline enum state queue_waiting_state(const struct queue_view *queue)
 /* Besides being taken, a waiting word is adopted once, and a broadcast's tickets may double. */
 #define WAITING_WORD_CHANGES_MAX (TICKET_DOUBLINGS_MAX + 1)
 
-/* The word of the object that a cell names, or 0 if that is no longer in this queue. */
+/* The word of the message that a cell names, or 0 if that is no longer in this queue. */
 static inline uint64_t cell_word(const struct queue_view *queue, uint64_t cell, enum state waiting)
 {
-	const uint64_t handle = cell_handle(cell);
 	uint64_t word;
 
-	if (unlikely(!handle_is_present(queue->cache, handle)))
+	if (unlikely(!place_is_present(queue->cache, handle_index(cell))))
 		return 0;
-	word = atomic_load(&queue->cache->words[handle_index(handle)]);
-	if (generation_of(word) != generation_of(handle) || state_of(word) != waiting ||
+	word = atomic_load(word_at(queue->cache, handle_index(cell)));
+	if (generation_of(cell_handle(word ^ cell)) || state_of(word) != waiting ||
 	    queue_number_of(word) != queue->number)
 		return 0;
 	return word;
@@ -176,15 +179,27 @@ static ALWAYS_INLINE bool queue_try_fill(const struct queue_view *queue, uint64_
 		position_advance(&queue->header->tail, tail, ++*position);
 		return false;
 	}
-	if (unlikely(!word_swap(cell, seen, handle | queue_lap(queue, *position))))
+	if (unlikely(cell_handle(seen) == CELL_SEAL ||
+		     !word_swap(cell, seen, cell_handle(handle) | queue_lap(queue, *position))))
 		return false;
 	++*position;
 	return true;
 }
 
+static inline bool queue_is_shut(const struct queue_view *queue)
+{
+	return unlikely(atomic_load(&queue->header->shut));
+}
+
+/* For a queue that is shut. Returns false if others won so many races that it gave up. */
+bool queue_seal(const struct queue_view *queue);
+/* Shuts it, seals it, and wakes everybody. */
+void queue_shut(const struct queue_view *queue);
+
 /*
  * For an object whose word already says that it is queued: fills a cell, even beyond the depth.
- * Returns false if every cell is in use, or if others won so many races that it gave up.
+ * Returns false if every cell is in use, if the queue is shut, or if others won so many races that
+ * it gave up.
  */
 bool queue_fill_spare(const struct queue_view *queue, uint64_t handle, unsigned tries);
 
@@ -200,17 +215,17 @@ static ALWAYS_INLINE uint64_t message_stage(const struct queue_view *queue, uint
 		word_advanced(handle, queue_waiting_state(queue), tag_make(slot, queue->number));
 
 	/* Pairs with a receiver's load of the cell, whose swap comes after this. */
-	atomic_store_explicit(&queue->cache->words[handle_index(handle)], word,
+	atomic_store_explicit(word_at(queue->cache, handle_index(handle)), word,
 			      memory_order_release);
 	return word;
 }
 
 /* Takes that step back, if there was no cell. No cell has named the word, so nobody has used it. */
-static inline void message_unstage(const struct view *view, uint32_t index, uint64_t old_word)
+static inline void message_unstage(const struct view *view, uint32_t place, uint64_t old_word)
 {
-	atomic_store(&view->words[index], old_word);
+	atomic_store(word_at(view, place), old_word);
 }
 
 /* Clears the sender's slot, unless the object has been received or trimmed since `word` was read.
  */
-void message_adopt(const struct view *view, uint32_t index, uint64_t word);
+void message_adopt(const struct view *view, uint32_t place, uint64_t word);

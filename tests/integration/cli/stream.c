@@ -54,7 +54,7 @@ static void a_sender_that_fails_or_dies_ends_its_receiver_with_an_error(void **s
 	assert_contains(shell(1, "slabctl receive c q >/dev/null"), "another sender's messages");
 }
 
-static void another_program_may_end_a_stream_in_an_object_that_had_a_trailer(void **state)
+static void another_program_may_end_a_stream_in_an_object_that_had_a_mark(void **state)
 {
 	slabd_cache *cache = CREATE("c", .object_size = 64, .limit = 2);
 	slabd_queue *queue = QUEUE(cache, "q");
@@ -96,17 +96,49 @@ static void a_sender_waits_at_a_budget(void **state)
 	      "until grep -q budget log; do sleep 0.01; done; slabctl receive c q | cmp - in && wait $!");
 }
 
+static void another_programs_failed_message_stays_out_of_the_stream(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64);
+	slabd_queue *queue = QUEUE(cache, "q");
+	struct slabd_message message;
+
+	OK(send_number(cache, queue, 0x21, 0) ?: slabd_receive(queue, 0, &message) ?: slabd_requeue(queue, message.object.handle));
+	assert_string_equal(shell(0, "echo hello | slabctl send c q && slabctl receive c q"),
+			    "hello\n");
+	assert_int_equal(queue_count("q", "failed"), 1);
+}
+
+static void metadata_is_sent_and_a_shutdown_ends_a_receiver(void **state)
+{
+	slabd_cache *cache = CREATE("c", .object_size = 64);
+	slabd_queue *queue = QUEUE(cache, "q");
+	struct slabd_message message;
+
+	assert_contains(shell(1, "slabctl send c other --meta $(printf %%065d 0)"),
+			"max-meta-size");
+	shell(0, "echo x | slabctl send c q --meta 'a b'");
+	OK(slabd_receive(queue, 0, &message));
+	assert_int_equal(message.meta_size, 3);
+	assert_memory_equal(message.meta, "a b", 3);
+	OK(slabd_receive(queue, 0, &message) ?: send_number(cache, queue, 'y', 0));
+	assert_string_equal(shell(0, "slabctl shutdown c q && slabctl receive c q"), "y");
+	assert_contains(shell(1, "echo x | slabctl send c q"), "shut down");
+	assert_contains(shell(1, "slabctl shutdown c other"), "no queue named");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_failed_write_leaves_the_message_for_the_next_try),
 		TEST(part_of_a_stream_is_an_error),
 		TEST(a_sender_that_fails_or_dies_ends_its_receiver_with_an_error),
-		TEST(another_program_may_end_a_stream_in_an_object_that_had_a_trailer),
+		TEST(another_program_may_end_a_stream_in_an_object_that_had_a_mark),
 		TEST(a_retained_setting_is_not_displaced_by_its_end),
 		TEST(a_refused_command_creates_nothing),
 		TEST(non_blocking_streams_are_waited_for),
 		TEST(a_sender_waits_at_a_budget),
+		TEST(another_programs_failed_message_stays_out_of_the_stream),
+		TEST(metadata_is_sent_and_a_shutdown_ends_a_receiver),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

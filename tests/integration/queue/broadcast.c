@@ -35,7 +35,7 @@ static void every_subscriber_borrows_each_object_and_the_last_frees_it(void **st
 	OK(slabd_receive(second, 0, &other));
 	assert_ptr_equal(message.object.data, other.object.data);
 	assert_true(message.sequence == 100 && message.deliveries == 1 && !message.dropped);
-	FAILS(slabd_send(queue, message.object.handle, 1, 0), ESTALE, "cannot be handed on");
+	FAILS(slabd_offer(cache, message.object.handle, 1, SLABD_ANYONE), ESTALE, "cannot be offered");
 	OK(slabd_release(cache, message.object.handle));
 	assert_int_equal(count_of("c", "active_objects"), 1);
 	OK(slabd_release(cache, other.object.handle));
@@ -202,7 +202,7 @@ static void a_message_has_at_most_max_readers_borrowers_whoever_has_left(void **
 		queue_close(late);
 	}
 	late = subscriber(cache, "q", 0, 0);
-	FAILS(slabd_receive(late, 0, &message), EUSERS, "still borrowed");
+	assert_empty(late);
 	OK(slabd_release(cache, borrowed[4].object.handle));
 	expect_number(cache, late, 0);
 	assert_sound("c");

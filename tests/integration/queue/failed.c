@@ -314,6 +314,33 @@ static void a_stop_says_what_it_discards(void **state)
 			"\"c\" has 3 waiting or failed messages, which this discards");
 }
 
+static void nothing_gives_way_to_an_acquire_that_fails_all_the_same(void **state)
+{
+	cache = CREATE("c", .min_object_size = 64, .object_size = MIB, .limit_bytes = 2 * MIB);
+	queue = QUEUE(cache, "q");
+	fail_one(cache, queue, 0, 64);
+	OK(slabd_acquire_size(cache, MIB, &object)
+		   ?: slabd_acquire_size(cache, 100 * KIB, &object));
+	FAILS(slabd_acquire_size(cache, MIB, &object), ENOSPC, "limit");
+	assert_int_equal(count_of("c", "failed_objects"), 1);
+}
+
+static void among_thousands_the_older_give_way(void **state)
+{
+	const uint64_t limit = 8192;
+	uint64_t older = 0;
+
+	make(limit, 0, 0);
+	for (uint64_t number = 0; number < 2 * limit; number++) {
+		fail_one(cache, queue, number, 8);
+		if (number % 1024 == 1023)
+			usleep(30000);
+	}
+	while (slabd_receive(failed, 0, &message) == 0)
+		older += number_in(&message.object) < limit;
+	assert_in_range(older, 0, limit / 8);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -331,6 +358,8 @@ int main(void)
 		TEST(slabctl_shows_them_and_sends_them_again),
 		TEST(a_lease_has_an_age_and_a_sequence),
 		TEST(a_stop_says_what_it_discards),
+		TEST(nothing_gives_way_to_an_acquire_that_fails_all_the_same),
+		TEST(among_thousands_the_older_give_way),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -204,7 +204,7 @@ static void slabctl_shows_what_goes_on_in_the_queues(void **state)
 	assert_string_equal(
 		shell(0,
 		      "slabctl queues c | awk 'NF && $1 != \"CACHE\" { if (NR > 4) $3 = \"PID\"; $1 = $1; print }'"),
-		"c all 1 256 0 0 0 1 1 3 0 0 yes 0\nc jobs 4 9 1 0 0 1 1 0 1 0 no 0\nc all PID manage 1 2 yes 3\n");
+		"c all 1 256 0 0 0 1 1 3 0 0 yes 0 0 no\nc jobs 4 9 1 0 0 1 1 0 1 0 no 0 0 no\nc all PID manage 1 2 yes 3\n");
 	shell(0,
 	      "slabctl --json holders c | jq -e '.queued == 5 and .holders[0].leased == 1 and .holders[0].held == 1 and "
 	      "[.objects[] | .handle != \"0000000000000000\", .queue] == [true, \"jobs\"]'");
