@@ -37,7 +37,7 @@ another, except with SLABD\_CACHE\_NO\_REAP. Such a cache cannot have a _limit_,
 one size. Without size classes, _limit\_bytes_ is
 another way to give the _limit_.
 
-_max\_meta\_size_ is the most metadata that one message may carry. See *slabd\_send*(3).
+_max\_meta\_size_ is the most metadata that one message may carry. See *slabd\_send\_envelope*(3).
 
 A cache with SLABD\_CACHE\_TEMPORARY is destroyed, with all that is in it, within a second of its
 last attachment's end. A forked child counts only from its first call. One that nobody has attached
