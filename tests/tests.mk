@@ -12,7 +12,7 @@ SUPPORT := $(call objects,tests/support/*.c) $(PROTO)
 TEST_ENVIRONMENT = PATH="$(abspath $(BUILD)):$(abspath $(BUILD))/examples:$$PATH" BUILD=$(BUILD) \
 	MEMORY_PRESSURE_WATCH=/dev/null
 
-.PHONY: test run-tests lint lint-tools format abi arm64 model exhaustive limits soak fuzz packages vm
+.PHONY: test run-tests lint lint-tools format abi arm64 model instructions exhaustive limits soak fuzz packages vm
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
@@ -101,6 +101,10 @@ $(BUILD)/tests/faults/every_call: $(BUILD)/obj/tests/faults/shim.o | $(BUILD)/te
 model:
 	@tests/support/need-packages gcc libc6-dev spin
 	tests/model/check
+
+instructions:
+	@tests/support/need-packages $(BUILD_PACKAGES) libcmocka-dev
+	+@EVERY_INSTRUCTION=1 $(SUBMAKE) TEST_TIMEOUT=0 run/crash/every_instruction run/crash/queue_instructions
 
 exhaustive:
 	@tests/support/need-packages $(BUILD_PACKAGES) libcmocka-dev

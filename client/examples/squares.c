@@ -20,9 +20,9 @@ static void serve(void)
 		long *number = request.object.data;
 
 		*number *= *number;
-		/* The request is its own answer. If the client has gone, nobody wants it. */
-		if (!goes_on(slabd_reply(cache, &request, request.object.handle, sizeof(*number),
-					 -1)))
+		/* The request is its own answer. A client that is gone, or not reading, misses it.
+		 */
+		if (slabd_reply(cache, &request, request.object.handle, sizeof(*number), 0) < 0)
 			check(slabd_release(cache, request.object.handle));
 	}
 }

@@ -6,7 +6,7 @@
  *		     +-> "preview" -> viewers, which miss what they are too slow for
  *
  * The decoder sends each a clone of the frame that it still reads, so no frame is copied. At the
- *end of the video it shuts the queues down, and each stage then ends by itself.
+ * end of the video it shuts the queues down, and each stage then ends by itself.
  */
 #pragma once
 

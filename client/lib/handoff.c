@@ -222,6 +222,22 @@ static int clone_first(slabd_cache *cache, slabd_handle *handle)
 	return 0;
 }
 
+int check_ticket_for_subscribers(const slabd_cache *cache, slabd_handle ticket, bool is_cloning)
+{
+	const struct view *view = &cache->view;
+	const struct ticket_census census =
+		tickets_count(view, place_object(view, handle_index(ticket)), slot_of(cache->peer));
+
+	if ((is_cloning && !census.broadcast) ||
+	    census.broadcast + census.own + is_cloning < view->geometry.max_readers)
+		return 0;
+	return fail(
+		EUSERS,
+		"object %016" PRIx64
+		" of cache \"%s\" would have its max_readers, %u, with no reference left for a subscriber",
+		ticket, cache->name, view->geometry.max_readers);
+}
+
 int slabd_clone(slabd_cache *cache, slabd_handle handle, size_t length, struct slabd_object *ret)
 {
 	slabd_handle source = handle, clone;
@@ -230,7 +246,9 @@ int slabd_clone(slabd_cache *cache, slabd_handle handle, size_t length, struct s
 	if (r < 0)
 		return r;
 	clones_begin(&cache->view);
-	r = handle_is_ticket(&cache->view, source) ? 0 : clone_first(cache, &source);
+	r = handle_is_ticket(&cache->view, source)
+		    ? check_ticket_for_subscribers(cache, source, true)
+		    : clone_first(cache, &source);
 	if (r < 0)
 		return r;
 	r = ticket_add(&cache->view, source, taker_tag(cache), &clone);

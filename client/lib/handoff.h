@@ -100,3 +100,9 @@ static inline void note_handed_on(slabd_cache *cache, slabd_handle handle)
 		checker_given_up(cache, place_object(&cache->view, handle_index(handle)));
 	deadline_end(cache, handle);
 }
+
+/*
+ * Before a borrow is cloned or broadcast. A subscriber needs a ticket of its own to receive one, so
+ * if all were in broadcasts or with their sender, nobody could ever free one.
+ */
+int check_ticket_for_subscribers(const slabd_cache *cache, slabd_handle ticket, bool is_cloning);

@@ -6,14 +6,13 @@
  *
  *	idle --work_request()--> running one piece --work_finish()--> the next piece, or idle
  *
- *	piece	 wanted by			does
- *	MEND	 a restart, a refused DESTROY	refills the live slabs that were left half closed
- *	WIPE	 a sweep, a restart		replaces the pages of what the dead held, and frees
- *it DESTROY	 DestroyCache, a reload		closes every slab, or refuses if one is in use GROW
- *ASSESS, REAP, a prewarm, Grow	allocates slabs, a batch at a time, up to a goal ASSESS	 a client
- *that is running out	counts free objects, and may set a goal for GROW REAP	 a tick, Shrink, the
- *shrinker	gives one batch of idle slabs back to the kernel SCRUB	 REAP, a failed GROW, a
- *restart	punches stray pages out of absent slabs
+ * - MEND refills the slabs that were left half closed, after a restart or a refused DESTROY.
+ * - WIPE replaces the pages of what the dead held, and frees it, after a sweep or a restart.
+ * - DESTROY closes every slab, or refuses if one is in use, for DestroyCache or a reload.
+ * - GROW allocates slabs in batches up to a goal, for ASSESS, REAP, a prewarm or Grow.
+ * - ASSESS counts free objects and may set that goal, for a client that is running out.
+ * - REAP gives one batch of idle slabs back to the kernel, for a tick, Shrink or the shrinker.
+ * - SCRUB punches stray pages out of absent slabs, after REAP, a failed GROW or a restart.
  *
  * Each piece keeps its state in a struct of its own, which begins with a struct work.
  */

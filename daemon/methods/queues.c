@@ -5,6 +5,7 @@
 #include "daemon/peers/peers.h"
 #include "daemon/peers/sweep.h"
 #include "daemon/queue/destroy.h"
+#include "proto/shm/queue/work.h"
 #include "proto/varlink/options.h"
 
 static void wake_to_create(struct waiter *waiter, const struct failure *unused)
@@ -54,7 +55,8 @@ static bool queue_is_spent(const struct queue *queue)
 	return queue_is_shut(view) && !queue_is_open(queue) &&
 	       (view->options.broadcast ||
 		(queue_head(view) >= queue_end(view) &&
-		 !backlog_is_pending(&view->header->aside[ASIDE_REPEAT])));
+		 !backlog_is_pending(&view->header->aside[ASIDE_REPEAT]) &&
+		 !queue_may_refill(view)));
 }
 
 /* A new queue's call comes through here twice, and finds it ready the second time. */

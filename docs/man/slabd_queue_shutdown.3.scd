@@ -28,7 +28,7 @@ can still be requeued, and failed ones received and sent again.
 After *slabd\_queue\_set\_deadline*(), the kernel kills this process if it keeps a message from this
 *slabd\_queue* for longer than _timeout\_ms_, and the daemon logs that. The time ends when the message is
 released, handed on or acknowledged. It starts again at *slabd\_extend*(), and all the while that the
-thread which received it waits in a slabd call. A bulk receive returns one message. A forked child
+thread which received or last extended it waits in a slabd call. A bulk receive returns one message. A forked child
 inherits the setting, and 0 turns it off. Each message then costs two system calls.
 
 *slabd\_queue\_get\_stats*() asks the daemon how many messages are _waiting_, _leased_ and _failed_, and how
@@ -41,6 +41,9 @@ many attachments are _senders_ and _receivers_. Set _struct\_size_ first.
 
 *EINVAL*
 	The deadline is negative, or the queue to shut down is one of failed messages.
+
+*ENOBUFS*
+	From a receive: the process has 4,096 deadlines running, or as many timers as RLIMIT\_SIGPENDING allows.
 
 *ESTALE*
 	The caller does not have the message to extend.

@@ -27,13 +27,15 @@ holds the message. _reply\_to_ is NULL, or a work queue of the same cache. A lea
 that is sent on with *slabd\_send*() keeps its envelope, and any other has none.
 
 *slabd\_reply*() sends an object to a request's _reply\_to_, with the request's metadata. The object may be
-the request itself. The first reply to a queue opens it, which asks the daemon, and it stays open until
-it ends or the cache is closed. A queue with no name takes no descriptor for that.
+the request itself. The first reply to a queue with no name opens it, with no descriptor, and later ones
+make no system call. Every reply to a named queue opens it anew. Opening asks the daemon, which may take as
+long as any request, whatever the timeout; with a timeout of -1 it waits until the daemon is back.
 
 *slabd\_clone*() gives a second reference to the first _length_ bytes of what the caller holds or borrows.
 It is a borrow: read-only, and to be sent or released. The first handle stays good, as a borrow too, and
 keeps any lease. Its pointer stays valid, and must no longer be written through. The object is freed with
-its last reference, whoever dies.
+its last reference, whoever dies. A subscriber needs a reference of its own, so a clone or a broadcast that
+would leave none of max\_readers for it gives *EUSERS*.
 
 # ERRORS
 

@@ -312,7 +312,8 @@ static void try_every_operation(bool stop, bool with_classes)
 			operation->name,
 			(struct coverage){ .samples = operation->is_long && !getenv("EXHAUSTIVE")
 							      ? SAMPLES
-							      : 0 },
+							      : 0,
+					   .is_quick = QUICKLY },
 			trial);
 		if (operation->is_long)
 			stepper_try_every_system_call(trial);

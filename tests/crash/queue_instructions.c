@@ -452,7 +452,8 @@ static void try_every_operation(bool stop)
 			operation->name,
 			(struct coverage){ .first = operation->fails && !getenv("EXHAUSTIVE")
 							    ? BEFORE_THE_SENTENCE
-							    : 0 },
+							    : 0,
+					   .is_quick = QUICKLY },
 			trial);
 }
 

@@ -6,6 +6,8 @@
 #include <sys/user.h>
 
 #define PATH_LENGTH_MAX 4096
+/* A quick run tries one instruction of so many. The seed chooses which. */
+#define QUICK_STRIDE 4
 
 /*
  * To step to the Nth instruction for every N would take time in the square of the length. So on
@@ -116,6 +118,7 @@ void stepper_try_every_instruction(const char *name, struct coverage coverage,
 {
 	static struct path path;
 	uint64_t seed = test_seed();
+	const long stride = coverage.is_quick ? QUICK_STRIDE : 1;
 	long length, trials;
 
 	/* The first run leaves things as every later one will find them. */
@@ -124,10 +127,11 @@ void stepper_try_every_instruction(const char *name, struct coverage coverage,
 	length = trial(
 		&(struct plan){ .request = PTRACE_SINGLESTEP, .steps = LONG_MAX, .path = &path });
 	assert_true(length > 20);
-	trials = coverage.samples ?: MIN(length, coverage.first ?: length);
+	trials = coverage.samples ?: MIN(length, coverage.first ?: length) / stride;
 	for (long i = 0; i < trials; i++) {
 		struct plan plan = { PTRACE_SINGLESTEP,
-				     coverage.samples ? (long)(random_next(&seed) % length) : i,
+				     coverage.samples ? (long)(random_next(&seed) % length)
+						      : i * stride + (long)(seed % stride),
 				     &path };
 
 		if (trial(&plan) >= 0)

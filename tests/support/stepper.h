@@ -20,10 +20,13 @@ void stepper_finish_call(struct child child);
 /* Lets a client whose call has ended exit, and waits for that. */
 void stepper_dismiss(struct child child);
 
-/* With both 0, every instruction. */
+#define QUICKLY (!getenv("EVERY_INSTRUCTION") && !getenv("EXHAUSTIVE"))
+
+/* With all 0, every instruction. */
 struct coverage {
-	long samples; /* only so many, at random */
-	long first;   /* only so many from the start */
+	long samples;  /* only so many, at random */
+	long first;    /* only so many from the start */
+	bool is_quick; /* only every few */
 };
 
 /*

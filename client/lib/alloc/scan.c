@@ -229,15 +229,6 @@ static struct stock slab_stock(const struct view *view, uint32_t slab)
 	return stock;
 }
 
-static bool slab_is_in_use(const struct view *view, uint32_t slab)
-{
-	for (uint32_t index = slab_start(&view->geometry, slab), end = slab_stop(view, slab);
-	     index < end; index++)
-		if (word_is_in_use(word_peek(&view->words[index])))
-			return true;
-	return false;
-}
-
 /* Another class's wholly free slab is as good as room, since the daemon would take it back. */
 struct stock scan_for_stock(const slabd_cache *cache, uint32_t class, uint64_t enough)
 {

@@ -134,12 +134,14 @@ static int wait_for_growth(struct search *search, const struct limits *limits)
 		.context = search,
 		.interruptible = limits->patience == WAIT_FOR_RELEASE,
 	};
-	int r = growth_await(search->cache, &wait);
+	const int r = growth_await(search->cache, &wait);
+	const int found =
+		r == 0 || r == -ECANCELED ? 0 : scan_everything(search, limits->scan_deadline);
+	/* The daemon may have stopped just as its last growth took the cache to its limit. */
+	const int cause = found == -ENOSPC ? ENOSPC : -r;
 
-	if (r == 0 || r == -ECANCELED || scan_everything(search, limits->scan_deadline) == 0)
-		return 0;
-	if ((r == -ENOMEM || r == -ENOSPC) &&
-	    room_make(search->cache, search->class, 1, -r, limits->patience))
+	if (found == 0 || ((cause == ENOMEM || cause == ENOSPC) &&
+			   room_make(search->cache, search->class, 1, cause, limits->patience)))
 		return 0;
 	/* A cache with no slab has nothing that could be released. */
 	if (r == -ENOMEM && limits->patience == WAIT_FOR_RELEASE && view_slab_end(search->view))

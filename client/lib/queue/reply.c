@@ -1,6 +1,7 @@
 /*
  * Replies. A request names the queue for its answer by ID. The first reply opens that queue, and
- * the attachment keeps it, as a route, for the next.
+ * the attachment keeps it, as a route, for the next. A queue with a name is not kept, since it
+ * could then be neither destroyed nor made anew.
  */
 #include <inttypes.h>
 #include <search.h>
@@ -91,7 +92,7 @@ static struct route *route_use(slabd_cache *cache, struct route *wanted, bool ad
 }
 
 /* Another thread may open the same one meanwhile. */
-static int route_open(slabd_cache *cache, uint64_t id, struct route **ret)
+static int route_open(slabd_cache *cache, uint64_t id, bool may_wait_for_ever, struct route **ret)
 {
 	struct route *route = calloc(1, sizeof(*route));
 	char name[NAME_SIZE];
@@ -101,8 +102,10 @@ static int route_open(slabd_cache *cache, uint64_t id, struct route **ret)
 		return fail_memory();
 	route->id = id;
 	snprintf(name, sizeof(name), REPLY_PREFIX "%016" PRIx64, id);
-	r = queue_open_any(cache, name, &route->queue);
-	*ret = r < 0 ? NULL : route_use(cache, route, true);
+	do
+		r = queue_open_any(cache, name, &route->queue);
+	while (r == -ETIMEDOUT && may_wait_for_ever);
+	*ret = r < 0 ? NULL : route->queue->is_nameless ? route_use(cache, route, true) : route;
 	if (*ret != route)
 		route_free(route);
 	return r < 0 || *ret ? r : fail_memory();
@@ -112,7 +115,10 @@ static void route_put(void *pointer)
 {
 	struct route *route = pointer;
 
-	route->users--;
+	if (route->queue->is_nameless)
+		route->users--;
+	else
+		route_free(route);
 }
 
 static NEVER_INLINE int route_send(struct route *route, slabd_handle handle, size_t length,
@@ -138,7 +144,7 @@ int slabd_reply(slabd_cache *cache, const struct slabd_message *request, slabd_h
 	if (!request->reply_to)
 		return fail(EINVAL, "the request has no reply_to, so no answer is wanted");
 	route = route_use(cache, &(struct route){ request->reply_to }, false);
-	r = route ? 0 : route_open(cache, request->reply_to, &route);
+	r = route ? 0 : route_open(cache, request->reply_to, timeout_ms == -1, &route);
 	r = r ?: route_send(route, handle, length, &envelope, timeout_ms);
 	return r == -ENOENT || r == -EPIPE
 		       ? fail(EPIPE, "the asker is gone: its queue for replies has ended")

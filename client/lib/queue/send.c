@@ -94,6 +94,9 @@ static ALWAYS_INLINE int send_some(slabd_queue *queue, const struct slabd_object
 		slabd_handle handle = objects[sent].handle;
 
 		r = check_to_send(queue->cache, &handle, objects[sent].size, true);
+		if (unlikely(view->options.broadcast && r == 0 &&
+			     handle_is_ticket(&queue->cache->view, handle)))
+			r = check_ticket_for_subscribers(queue->cache, handle, false);
 		if (unlikely(r < 0 ||
 			     !send_one(queue, handle, objects[sent].size, envelope, &position)))
 			break;
@@ -110,12 +113,13 @@ static ALWAYS_INLINE int send_some(slabd_queue *queue, const struct slabd_object
 }
 
 /* A queue that is shut still takes its own failed messages. Returns 1 if this was one. */
-static int retry_after_shutdown(slabd_queue *queue, slabd_handle given)
+static int retry_after_shutdown(slabd_queue *queue, const struct slabd_object *object,
+				const struct new_envelope *envelope)
 {
 	const struct view *view = &queue->cache->view;
-	slabd_handle handle = given;
+	slabd_handle handle = object->handle;
 	uint32_t place;
-	uint64_t word;
+	uint64_t word, bits;
 
 	if (check_held_or_borrowed(queue->cache, &handle) < 0)
 		return 0;
@@ -124,8 +128,10 @@ static int retry_after_shutdown(slabd_queue *queue, slabd_handle given)
 	if (state_of(word) != LEASED || queue_number_of(word) != queue->view.number ||
 	    !(lease_note(view, place, word) & NOTE_FAILED))
 		return 0;
-	lease_retry(&queue->view, place, word);
-	note_handed_on(queue->cache, given);
+	bits = envelope_bits(view, place, word);
+	lease_retry(&queue->view, place, word,
+		    object->size | (envelope ? envelope_write(view, place, bits, envelope) : bits));
+	note_handed_on(queue->cache, object->handle);
 	return 1;
 }
 
@@ -143,7 +149,7 @@ static NEVER_INLINE int send_after_waiting(slabd_queue *queue, const struct slab
 		r = queue_await(queue, SENDING, &wait)
 			    ?: send_some(queue, objects, count, envelope);
 	while (r == 0);
-	return r == -EPIPE ? retry_after_shutdown(queue, objects->handle) ?: r : r;
+	return r == -EPIPE ? retry_after_shutdown(queue, objects, envelope) ?: r : r;
 }
 
 static ALWAYS_INLINE int send_single(slabd_queue *queue, slabd_handle handle, size_t length,

@@ -243,11 +243,13 @@ int geometry_compute(struct geometry *geometry, const struct options *options)
 int geometry_set_offsets(struct geometry *geometry, const uint64_t at[ARRAYS], uint64_t size)
 {
 	for (int array = 0; array < ARRAYS; array++) {
+		const uint64_t end = array == ARRAY_RECORDS ? size : at[ARRAY_RECORDS];
+
 		if (!at[array] && array <= LAST_ARRAY_OF_EVERY_CACHE)
 			return fail(EPROTO, "it has no array \"%s\"", array_names[array]);
 		geometry->lacking_arrays |= !at[array] << array;
-		if (at[array] % array_alignment(array) || at[array] > size ||
-		    array_size(geometry, array) > size - at[array])
+		if (at[array] % array_alignment(array) || at[array] > end ||
+		    array_size(geometry, array) > end - at[array])
 			return fail(EPROTO, "its array \"%s\" does not fit in its file",
 				    array_names[array]);
 		geometry->at[array] = at[array];

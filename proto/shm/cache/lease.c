@@ -241,7 +241,7 @@ static bool oldest_slab_give_way(const struct view *view, uint32_t class, uint64
 	uint32_t oldest = UINT32_MAX;
 
 	for (uint32_t slab = 0, end = view_slab_end(view); slab < end; slab++) {
-		if (!slab_can_be_read(view, slab))
+		if (!slab_can_be_read(view, slab) || !slab_is_in_use(view, slab))
 			continue;
 		if (slab_class(view, slab) == class || !slab_has_only_failed(view, slab, &age_ms)) {
 			staying += size_class_of(&view->geometry, slab_class(view, slab)).slab_size;

@@ -238,6 +238,21 @@ int ticket_add(const struct view *view, uint64_t source, uint32_t tag, uint64_t 
 	return -EUSERS;
 }
 
+struct ticket_census tickets_count(const struct view *view, uint32_t index, uint32_t slot)
+{
+	const uint64_t word = atomic_load(&view->words[index]);
+	struct ticket_census census = { 0 };
+
+	for (uint32_t i = 0; i < tickets_in_use(&view->geometry, word); i++) {
+		const uint64_t ticket = atomic_load(&tickets_of(view, index)[i]);
+
+		census.broadcast += state_of(ticket) == PUBLISHED;
+		census.own += (state_of(ticket) == HELD || state_of(ticket) == LEASED) &&
+			      slot_of(ticket) == slot;
+	}
+	return census;
+}
+
 void object_clone(const struct view *view, uint32_t index, uint64_t seen)
 {
 	const uint64_t first = first_ticket_handle(view, handle_make(seen, index));

@@ -19,14 +19,14 @@
  * how many are in use: one at first, and a subscriber that finds those all taken doubles that. Any
  * of them is available unless it is taken, so the freer must close them all.
  *
- * A ticket that is HELD can be sent like an object, and is then QUEUED, LEASED or PUBLISHED. It can
- *also be cloned, which takes another ticket even while the object is SHARED. An owner's first clone
- *counts its tickets as a broadcast does. The rules, each of which tests/model/clones.pml shows to
- *be needed:
+ * A ticket that is HELD can be sent like an object, and is then QUEUED, LEASED or PUBLISHED. It
+ * can also be cloned, which takes another ticket even while the object is SHARED. An owner's first
+ * clone counts its tickets as a broadcast does. The rules, each of which tests/model/clones.pml
+ * shows to be needed:
  *
  * - A freer that has closed every ticket reads them all again, and starts over if any has changed.
  * - An owner writes its own ticket before it makes the word SHARED. A sweep undoes that for one
- *that died in between.
+ *   that died in between.
  * - A subscriber to a ticket holds none yet. So it takes only a FREE ticket, which the freer must
  *   change, and checks that the message is still there after reading that ticket.
  */
@@ -160,3 +160,19 @@ bool ticket_release(const struct view *view, uint64_t handle);
 /* Lets go of the tickets that the judge condemns, and frees the object if that leaves none. */
 void tickets_sweep(const struct view *view, uint32_t index, uint64_t use, judge_fn *judge,
 		   void *context, struct tally *tally);
+
+static inline bool slab_is_in_use(const struct view *view, uint32_t slab)
+{
+	for (uint32_t index = slab_start(&view->geometry, slab), end = slab_stop(view, slab);
+	     index < end; index++)
+		if (word_is_in_use(word_peek(&view->words[index])))
+			return true;
+	return false;
+}
+
+struct ticket_census {
+	uint32_t broadcast; /* these wait in a broadcast */
+	uint32_t own;	    /* these are the slot's borrows */
+};
+
+struct ticket_census tickets_count(const struct view *view, uint32_t index, uint32_t slot);

@@ -79,13 +79,14 @@ bool lease_requeue(const struct queue_view *queue, uint32_t place, uint64_t leas
 	return true;
 }
 
-void lease_retry(const struct queue_view *queue, uint32_t place, uint64_t lease)
+void lease_retry(const struct queue_view *queue, uint32_t place, uint64_t lease, uint64_t length)
 {
 	const struct view *view = queue->cache;
 
 	lease_save(view, place, lease);
-	lease_restore(view, place, lease,
-		      lease_note(view, place, lease) & ~(NOTE_FAILED | NOTE_DIED | NOTE_REQUEUED));
+	atomic_store(length_at(view, place), length);
+	atomic_store(note_at(view, place),
+		     lease_note(view, place, lease) & ~(NOTE_FAILED | NOTE_DIED | NOTE_REQUEUED));
 	atomic_store(word_at(view, place), word_advanced(lease, QUEUED, queue->number));
 	aside_announce(queue, ASIDE_REPEAT);
 }

@@ -56,6 +56,6 @@ void aside_announce(const struct queue_view *queue, enum aside_kind kind);
 bool lease_requeue(const struct queue_view *queue, uint32_t place, uint64_t lease);
 /* For a queue that is shut: makes a failed message that the caller has leased a repeat with no
  * deliveries. */
-void lease_retry(const struct queue_view *queue, uint32_t place, uint64_t lease);
+void lease_retry(const struct queue_view *queue, uint32_t place, uint64_t lease, uint64_t length);
 /* For a queue that is shut and whose ring is empty: whether any message may still come back. */
 bool queue_may_refill(const struct queue_view *queue);

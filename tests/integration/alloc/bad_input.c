@@ -168,9 +168,10 @@ static const char *attached(uint64_t words_at, uint64_t size, int fd, int read_o
 
 	for (int array = 0; array < ARRAYS; array++)
 		length += sprintf(reply + length, ",\"%s\":%lu", array_names[array],
-				  array == ARRAY_WORDS ? words_at
-				  : array	       ? 64 * KIB * array
-						       : 2 * MIB);
+				  array == ARRAY_WORDS	   ? words_at
+				  : array == ARRAY_RECORDS ? size
+				  : array == ARRAY_OBJECTS ? 2 * MIB
+							   : 64 * KIB * array);
 	strcpy(reply + length, "}}}");
 	return reply;
 }
@@ -188,7 +189,7 @@ static void assert_refused(const char *reply, int error, const char *words)
 static void a_reply_that_does_not_fit_this_library_is_refused(void **state)
 {
 	assert_refused(attached(0, 4 * MIB, 1, 2), EPROTO, "no array \"words\"");
-	assert_refused(attached(4 * MIB, 4 * MIB, 1, 2), EPROTO, "\"words\" does not fit");
+	assert_refused(attached(5 * MIB, 4 * MIB, 1, 2), EPROTO, "\"words\" does not fit");
 	assert_refused(attached(3 * MIB + 1, 4 * MIB, 1, 2), EPROTO, "\"words\" does not fit");
 	assert_refused(attached(MIB, 2 * MIB, 1, 2), EPROTO, "\"objects\" does not fit");
 	assert_refused(attached(3 * MIB, 4 * MIB, 1, 3), EBADMSG,

@@ -32,7 +32,7 @@ static void each_reader_borrows_once_and_the_last_frees(void **state)
 	first = borrow(a, handle);
 	FAILS(slabd_borrow(a, handle, &unused), ESTALE, "already borrowed");
 	FAILS(slabd_release(b, first.handle), ESTALE, "borrow");
-	FAILS(slabd_offer(a, first.handle, 0, SLABD_ANYONE), ESTALE, "cannot be handed on");
+	FAILS(slabd_offer(a, first.handle, 0, SLABD_ANYONE), ESTALE, "cannot be offered");
 	OK(slabd_release(a, first.handle));
 	FAILS(slabd_release(a, first.handle), ESTALE, "is over");
 	assert_int_equal(count_of("c", "active_objects"), 1);

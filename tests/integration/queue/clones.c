@@ -197,10 +197,11 @@ static void a_subscriber_waits_for_a_ticket(void **state)
 	hear(child);
 	impatient = subscriber(cache, "all", 0, 0);
 	object = numbered(cache, 7);
-	OK(slabd_send(all, clone_of(cache, &object).handle, 8, 0));
+	OK(slabd_send(queue, clone_of(cache, &object).handle, 8, 0));
+	OK(slabd_send(all, object.handle, 8, 0));
 	assert_empty(impatient);
 	FAILS(slabd_receive(impatient, 20, &message), ETIMEDOUT, NULL);
-	OK(slabd_release(cache, object.handle));
+	expect_number(cache, queue, 7);
 	child_join(child);
 	expect_number(cache, impatient, 7);
 }
@@ -267,6 +268,23 @@ static void metadata_may_have_4_kib_and_costs_only_when_it_is_used(void **state)
 	assert_true(resident_bytes("c") < resident);
 }
 
+static void clones_in_a_broadcast_leave_a_reference_for_its_subscribers(void **state)
+{
+	struct slabd_object clones[2];
+	slabd_queue *reader;
+
+	make(false, 3);
+	reader = subscriber(cache, "all", 0, 0);
+	object = numbered(cache, 7);
+	for (int i = 0; i < 2; i++)
+		OK(slabd_clone(cache, object.handle, 8, &clones[i]));
+	FAILS(slabd_send(all, clones[0].handle, 8, 0), EUSERS, "left for a subscriber");
+	OK(slabd_release(cache, clones[1].handle));
+	OK(slabd_send(all, clones[0].handle, 8, 0));
+	FAILS(slabd_clone(cache, object.handle, 8, &clones[1]), EUSERS, "left for a subscriber");
+	expect_number(cache, reader, 7);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -278,6 +296,7 @@ int main(void)
 		TEST(a_subscriber_waits_for_a_ticket),
 		TEST(only_a_message_that_is_sent_on_keeps_its_envelope),
 		TEST(metadata_may_have_4_kib_and_costs_only_when_it_is_used),
+		TEST(clones_in_a_broadcast_leave_a_reference_for_its_subscribers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

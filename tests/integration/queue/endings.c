@@ -194,6 +194,28 @@ static void the_last_runs_end_is_not_taken_for_this_ones(void **state)
 	OK(send_number(cache, QUEUE(cache, "q"), 0, 0));
 }
 
+static void a_queue_is_not_finished_while_a_lease_can_come_back(void **state)
+{
+	make(2, 1);
+	OK(slabd_queue_shutdown(queue));
+	OK(slabd_receive(queue, 0, &message));
+	queue_close(queue);
+	OK(slabd_requeue(QUEUE(cache, "q"), message.object.handle));
+}
+
+static void a_failed_message_can_be_repaired_after_a_shutdown(void **state)
+{
+	make(1, 1);
+	OK(slabd_queue_shutdown(queue));
+	OK(slabd_receive(queue, 0, &message));
+	OK(slabd_requeue(queue, message.object.handle));
+	OK(slabd_receive(failed_of(queue), 0, &message));
+	message.object.size = 5;
+	OK(send_with_meta(queue, &message.object, "repaired", NULL));
+	OK(slabd_receive(queue, 0, &message));
+	assert_true(message.object.size == 5 && meta_is(&message, "repaired"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -204,6 +226,8 @@ int main(void)
 		TEST(a_shutdown_wakes_everybody_and_leaves_what_waits),
 		TEST(the_end_waits_for_what_may_come_back),
 		TEST(the_last_runs_end_is_not_taken_for_this_ones),
+		TEST(a_queue_is_not_finished_while_a_lease_can_come_back),
+		TEST(a_failed_message_can_be_repaired_after_a_shutdown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -172,6 +172,7 @@ static void at_the_limit_the_oldest_gives_way_even_with_no_daemon(void **state)
 	make(4, 0, 0);
 	for (uint64_t number = 0; number < 4; number++)
 		fail_one(cache, queue, number, 8);
+	EVENTUALLY(!cache_view(cache)->header->growing);
 	kill(fixture.daemon, SIGSTOP);
 	OK(slabd_try_acquire(cache, &object));
 	OK(slabd_acquire(cache, &object));
@@ -341,6 +342,20 @@ static void among_thousands_the_older_give_way(void **state)
 	assert_in_range(older, 0, limit / 8);
 }
 
+static void free_slabs_count_as_room_when_another_class_must_give_way(void **state)
+{
+	struct slabd_object objects[8];
+
+	cache = CREATE("c", .object_size = 2 * MIB, .min_object_size = 128, .limit_bytes = 2 * MIB);
+	queue = QUEUE(cache, "q");
+	for (size_t i = 0; i < ARRAY_SIZE(objects); i++)
+		OK(slabd_acquire_size(cache, 100000, &objects[i]));
+	OK(slabd_release_bulk(cache, objects, ARRAY_SIZE(objects)));
+	fail_one(cache, queue, 0, 100000);
+	OK(slabd_acquire_size(cache, 2 * MIB, &object));
+	assert_int_equal(count_of("c", "given_way"), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -360,6 +375,7 @@ int main(void)
 		TEST(a_stop_says_what_it_discards),
 		TEST(nothing_gives_way_to_an_acquire_that_fails_all_the_same),
 		TEST(among_thousands_the_older_give_way),
+		TEST(free_slabs_count_as_room_when_another_class_must_give_way),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -135,6 +135,17 @@ static void a_server_keeps_no_descriptor_and_needs_the_daemon_once_for_each_clie
 		slabd_queue_close(answers[i]);
 }
 
+static void a_server_does_not_keep_a_named_queue_open(void **state)
+{
+	slabd_queue *answers;
+
+	make();
+	ask(answers = QUEUE(cache, "answers"), 7);
+	OK(answer());
+	queue_close(answers);
+	OK(slabd_queue_destroy(cache, "answers"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -142,6 +153,7 @@ int main(void)
 		TEST(a_dead_clients_replies_are_freed_and_its_server_is_told),
 		TEST(it_ends_when_its_creator_closes_it_and_not_when_a_child_does),
 		TEST(a_server_keeps_no_descriptor_and_needs_the_daemon_once_for_each_client),
+		TEST(a_server_does_not_keep_a_named_queue_open),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
