@@ -89,6 +89,10 @@ $(BUILD)/libslabd.a: $(LIBRARY)
 	$(OBJCOPY) --wildcard --keep-global-symbol='slabd_*' $(BUILD)/obj/libslabd.o
 	$(AR) rcs $@ $(BUILD)/obj/libslabd.o
 
+# For the Python extension, which also uses internal names.
+$(BUILD)/libslabd-internal.a: $(LIBRARY)
+	rm -f $@ && $(AR) qcs $@ $^
+
 $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(BUILD)/libslabd.so
 	@mkdir -p $(@D)
 	$(LINK) $< $(USE_SHARED) $(LDLIBS) -o $@

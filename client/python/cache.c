@@ -1,5 +1,7 @@
 #include "native.h"
 
+#include "library.h"
+
 struct cache {
 	PyObject base;
 	slabd_cache *cache;
@@ -90,7 +92,7 @@ static PyObject *acquire(PyObject *self, PyObject *number, int timeout_ms)
 		return NULL;
 	r = WITHOUT_GIL(number == Py_None ? acquire_largest(cache, timeout_ms, &object)
 					  : acquire_size(cache, size, timeout_ms, &object));
-	return object_or_error(self, r, &object, false);
+	return r < 0 ? outcome_of(r) : object_or_error(self, r, &object, false);
 }
 
 static PyObject *cache_acquire(PyObject *self, PyObject *size)
@@ -168,6 +170,13 @@ static PyObject *cache_range(PyObject *self, PyObject *unused)
 		     : Py_BuildValue("Nn", PyLong_FromVoidPtr(start), (Py_ssize_t)size);
 }
 
+static PyObject *cache_keep(PyObject *self, PyObject *unused)
+{
+	const int fd = WITHOUT_GIL(library_keep_cache(cache_of(self)));
+
+	return fd < 0 ? raise_error(fd) : PyLong_FromLong(fd);
+}
+
 static PyObject *cache_prefault(PyObject *self, PyObject *unused)
 {
 	return none_or_error(WITHOUT_GIL(slabd_cache_prefault(cache_of(self))));
@@ -197,6 +206,7 @@ static PyMethodDef methods[] = {
 	{ "peer", cache_peer, METH_NOARGS },
 	{ "id", cache_id, METH_NOARGS },
 	{ "range", cache_range, METH_NOARGS },
+	{ "keep", cache_keep, METH_NOARGS },
 	{ "prefault", cache_prefault, METH_NOARGS },
 	{ "verify", cache_verify, METH_NOARGS },
 	{ "queue", queue_new, METH_VARARGS },

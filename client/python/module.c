@@ -1,9 +1,6 @@
 #include "native.h"
 
-#include <pthread.h>
-
-PyTypeObject *connection_type, *cache_type, *queue_type, *object_type;
-unsigned fork_depth;
+PyTypeObject *connection_type, *cache_type, *queue_type, *object_type, *view_type;
 
 /* For any other errno, OSError chooses its own subclass. */
 static struct {
@@ -38,6 +35,11 @@ PyObject *none_or_error(int result)
 	return result < 0 ? raise_error(result) : Py_NewRef(Py_None);
 }
 
+static PyObject *raise_outcome(PyObject *module, PyObject *outcome)
+{
+	return raise_error((int)PyLong_AsLong(outcome));
+}
+
 int to_uint64(PyObject *number, void *ret)
 {
 	PyObject *integer = PyNumber_Index(number);
@@ -55,11 +57,6 @@ void instance_free(PyObject *self)
 
 	PyObject_Free(self);
 	Py_DECREF((PyObject *)type);
-}
-
-static void count_fork(void)
-{
-	fork_depth++;
 }
 
 static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **ret)
@@ -80,7 +77,8 @@ static bool populate(PyObject *module)
 	return add_type(module, &connection_spec, &connection_type) &&
 	       add_type(module, &cache_spec, &cache_type) &&
 	       add_type(module, &queue_spec, &queue_type) &&
-	       add_type(module, &object_spec, &object_type);
+	       add_type(module, &object_spec, &object_type) &&
+	       add_type(module, &view_spec, &view_type);
 }
 
 PyMODINIT_FUNC PyInit__native(void);
@@ -91,14 +89,16 @@ PyMODINIT_FUNC PyInit__native(void)
 		{ "connect", connection_new, METH_VARARGS },
 		{ "measure_parts", parts_measure, METH_O },
 		{ "write_parts", parts_write, METH_VARARGS },
-		{ "read_parts", parts_read, METH_O },
+		{ "read_parts", parts_read, METH_VARARGS },
+		{ "fail", raise_outcome, METH_O },
+		{ "kill_after", kill_after, METH_O },
 		{ 0 },
 	};
 	static PyModuleDef definition = { PyModuleDef_HEAD_INIT, "slabd._native", NULL, -1,
 					  functions };
 	PyObject *module;
 
-	if (pthread_atfork(NULL, NULL, count_fork))
+	if (!regions_watch_forks())
 		return PyErr_NoMemory();
 	module = PyModule_Create(&definition);
 	if (module && !populate(module))

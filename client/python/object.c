@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+#include "library.h"
+
 #define READERS_MAX 1024
 
 struct object {
@@ -22,7 +24,15 @@ struct object {
 	uint32_t deliveries, dropped;
 	bool died, requeued;
 	bool has_failed; /* its with block ended in an exception */
+	bool must_stay; /* its address shows private pages, so only the attachment's end may free it
+			 */
 	Py_ssize_t views;
+	bool has_endless_view; /* one of those; see view_begin() */
+	Py_ssize_t values;     /* that were loaded from it, and still share its pages */
+	unsigned detachments;  /* how often its values have been given pages of their own */
+	/* What its views show: its own bytes, or for a read-only object a private view or copy. */
+	struct region region;
+	struct python_view *copy;
 	unsigned fork_depth;
 	bool readonly;
 	bool is_being_sent; /* by a thread that waits for room; it counts as a view too */
@@ -79,9 +89,24 @@ PyObject *object_new(PyObject *cache, const struct slabd_message *message, bool 
 	return (PyObject *)self;
 }
 
+static bool is_inherited(const struct object *self)
+{
+	return self->fork_depth != fork_depth;
+}
+
+/* What a child has inherited is the only copy that it will get, so that stays. */
+static void contents_end(struct object *self)
+{
+	if (self->views || (is_inherited(self) && self->state != GONE))
+		return;
+	region_end(&self->region);
+	Py_CLEAR(self->copy);
+}
+
 static void mark_gone(struct object *self)
 {
 	self->state = GONE;
+	contents_end(self);
 	Py_CLEAR(self->lessor);
 	Py_CLEAR(self->cache);
 }
@@ -89,7 +114,7 @@ static void mark_gone(struct object *self)
 /* A forked child's copy is its parent's object, and not the child's to release. */
 static int let_go(struct object *self)
 {
-	const bool ours = self->state != GONE && self->fork_depth == fork_depth;
+	const bool ours = self->state != GONE && !is_inherited(self) && !self->must_stay;
 	const int r =
 		ours ? give_back(self->cache, self->lessor, self->object.handle, self->has_failed)
 		     : 0;
@@ -98,29 +123,97 @@ static int let_go(struct object *self)
 	return r;
 }
 
-/* A name bound in a `with` block outlives it, so to raise for a view would punish ordinary code. */
-static int let_go_after_views(struct object *self, bool is_finished)
+static int let_go_if_unseen(struct object *self)
 {
-	if (is_finished && self->state == OURS) {
-		if (self->lessor && self->views && self->fork_depth == fork_depth)
-			slabd_acknowledge(cache_of(self->cache), self->object.handle);
-		Py_CLEAR(self->lessor);
-	}
-	if (!self->views)
-		return let_go(self);
-	self->state = OURS_UNTIL_THE_LAST_VIEW;
-	return 0;
+	return self->state == OURS_UNTIL_THE_LAST_VIEW && !self->views && !self->values
+		       ? let_go(self)
+		       : 0;
 }
 
 static int view_end(struct object *self)
 {
-	return !--self->views && self->state == OURS_UNTIL_THE_LAST_VIEW ? let_go(self) : 0;
+	if (!--self->views && self->region.kind != REGION_COPY_ON_WRITE && !self->copy)
+		contents_end(self);
+	if (self->state == GONE)
+		contents_end(self);
+	return let_go_if_unseen(self);
+}
+
+static bool values_detach(struct object *self)
+{
+	if (!regions_detach(self))
+		return false;
+	self->values = 0;
+	self->detachments++;
+	return true;
+}
+
+/* Before the object changes, or leaves us. */
+static bool check_values_detached(struct object *self)
+{
+	return !self->values || values_detach(self) || PyErr_NoMemory();
+}
+
+/*
+ * Sends an unfinished message back while views of it live on. Private ones get their own pages.
+ * Shared ones keep the object, and a copy goes back. With no room for that, it waits for them.
+ */
+static int requeue_under_views(struct object *self)
+{
+	slabd_cache *cache = cache_of(self->cache);
+	slabd_handle copy;
+	int r = 0;
+
+	if (self->region.kind != REGION_OBJECT)
+		return values_detach(self) ? let_go(self) : 0;
+	self->views++;
+	if (!self->readonly &&
+	    WITHOUT_GIL(library_lease_a_copy(cache, &self->object, &copy)) == 0) {
+		r = give_back(self->cache, self->lessor, copy, true);
+		Py_CLEAR(self->lessor);
+	}
+	return view_end(self) ?: r;
+}
+
+/* A name bound in a `with` block outlives it, so to raise for a view would punish ordinary code. */
+static int let_go_after_views(struct object *self, bool is_finished)
+{
+	const bool is_leased = self->lessor && !is_inherited(self);
+
+	if (self->state != OURS)
+		return 0;
+	self->state = OURS_UNTIL_THE_LAST_VIEW;
+	if (is_finished && is_leased && (self->views || self->values))
+		slabd_acknowledge(cache_of(self->cache), self->object.handle);
+	if (is_finished)
+		Py_CLEAR(self->lessor);
+	else if (is_leased && self->has_failed && (self->views || self->values) &&
+		 !self->is_being_sent)
+		return requeue_under_views(self);
+	return let_go_if_unseen(self);
+}
+
+static void warn_of_repeat(const struct object *self)
+{
+	PyObject *type, *value, *traceback;
+
+	PyErr_Fetch(&type, &value, &traceback);
+	if (PyErr_WarnFormat(
+		    PyExc_ResourceWarning, 1,
+		    "message %llu was dropped unreleased, so it will come again; use \"with\" or release()",
+		    (unsigned long long)self->sequence) < 0)
+		PyErr_WriteUnraisable(NULL);
+	PyErr_Restore(type, value, traceback);
 }
 
 static void object_free(struct object *self)
 {
 	if (self->weak_references)
 		PyObject_ClearWeakRefs((PyObject *)self);
+	if (self->state == OURS && !is_inherited(self) && self->lessor &&
+	    Py_IS_TYPE(self->lessor, queue_type) && queue_allows_repeats(self->lessor))
+		warn_of_repeat(self);
+	self->views = 0;
 	let_go(self);
 	Py_DECREF(self->mapping);
 	Py_DECREF(self->meta);
@@ -140,7 +233,11 @@ static bool check_no_views(const struct object *self)
 {
 	if (self->is_being_sent)
 		return check_ours(self);
-	if (self->views)
+	if (self->has_endless_view)
+		PyErr_SetString(
+			PyExc_BufferError,
+			"numpy.ndarray(buffer=obj) never says when it is done with the object, so that can only be dropped; use obj.array()");
+	else if (self->views)
 		PyErr_Format(
 			PyExc_BufferError,
 			"the object still has %zd view(s); del the arrays and memoryviews over it first",
@@ -148,25 +245,143 @@ static bool check_no_views(const struct object *self)
 	return !self->views;
 }
 
-static int view_begin(struct object *self, Py_buffer *view, int flags)
+static bool check_not_inherited(const struct object *self)
 {
-	view->obj = NULL;
-	if (!check_ours(self) ||
-	    PyBuffer_FillInfo(view, (PyObject *)self, self->object.data,
-			      (Py_ssize_t)self->object.size, self->readonly, flags) < 0)
-		return -1;
-	self->views++;
-	return 0;
+	if (is_inherited(self))
+		PyErr_SetString(
+			PyExc_ValueError,
+			"the object belongs to the parent process; send it, or make a view of it before the fork");
+	return !is_inherited(self);
 }
 
-static int object_get_buffer(struct object *self, Py_buffer *view, int flags)
+/*
+ * PyTorch ignores the mark that a buffer is read-only, so such an object is seen through private
+ * memory. Only one that a device must reach is seen where it lies.
+ */
+static char *contents_begin(struct object *self)
 {
-	return LOCKED(self, view_begin(self, view, flags));
+	struct region wanted = { REGION_OBJECT, self->object.data, self->object.size,
+				 cache_of(self->cache), self };
+	struct python_view *copy;
+
+	if (self->copy || self->region.kind != REGION_NONE)
+		return self->copy ? self->copy->data : self->region.start;
+	if (!check_not_inherited(self))
+		return NULL;
+	if (self->readonly && !library_is_for_a_device(wanted.cache, wanted.start))
+		wanted.kind = REGION_COPY_ON_WRITE;
+	if ((wanted.kind == REGION_OBJECT || wanted.size > COPIED_MAX) &&
+	    region_begin(&self->region, wanted))
+		return self->region.start;
+	/* Another thread may run during the copy, and make one too. */
+	copy = view_of_copy(wanted.start, wanted.size);
+	if (self->copy)
+		Py_XDECREF((PyObject *)copy);
+	else
+		self->copy = copy;
+	return copy ? self->copy->data : NULL;
 }
 
-static void object_release_buffer(struct object *self, Py_buffer *view)
+/* These are the flags of numpy.ndarray(buffer=...), which keeps the object and not the view. */
+#define FLAGS_OF_AN_ENDLESS_VIEW (PyBUF_ANY_CONTIGUOUS | PyBUF_WRITABLE)
+
+static struct python_view *view_begin(struct object *self, int flags)
 {
-	(void)LOCKED(self, view_end(self));
+	struct python_view *view;
+
+	if (!check_ours(self) || (!self->readonly && !check_values_detached(self)))
+		return NULL;
+	view = view_new((PyObject *)self, NULL, self->object.size);
+	if (!view)
+		return NULL;
+	view->role = VIEW_OF_OBJECT;
+	view->readonly = self->readonly;
+	self->views += 1 + (flags == FLAGS_OF_AN_ENDLESS_VIEW && !self->has_endless_view);
+	self->has_endless_view |= flags == FLAGS_OF_AN_ENDLESS_VIEW;
+	view->data = contents_begin(self);
+	return view;
+}
+
+static int object_get_buffer(struct object *self, Py_buffer *buffer, int flags)
+{
+	struct python_view *view = LOCKED(self, view_begin(self, flags));
+	int r = -1;
+
+	buffer->obj = NULL;
+	if (view && view->data)
+		r = PyObject_GetBuffer((PyObject *)view, buffer, flags);
+	Py_XDECREF((PyObject *)view);
+	return r;
+}
+
+/* It is never called. But numpy.frombuffer() keeps the view only if the type has this function. */
+static void object_release_buffer(struct object *self, Py_buffer *buffer)
+{
+}
+
+static int view_ended(struct object *self, const struct python_view *view, bool is_reusable)
+{
+	self->must_stay |= !is_reusable;
+	if (view->role == VIEW_OF_OBJECT)
+		return view_end(self);
+	self->values -= view->detachments == self->detachments;
+	return let_go_if_unseen(self);
+}
+
+void object_view_ended(PyObject *self, const struct python_view *view, bool is_reusable)
+{
+	(void)LOCKED(self, view_ended((struct object *)self, view, is_reusable));
+}
+
+slabd_cache *object_cache(PyObject *self)
+{
+	return cache_of(((struct object *)self)->cache);
+}
+
+static struct python_view *reading_begin(struct object *self)
+{
+	struct python_view *view =
+		check_ours(self) && check_not_inherited(self)
+			? view_new((PyObject *)self, self->object.data, self->object.size)
+			: NULL;
+
+	if (view) {
+		view->role = VIEW_OF_OBJECT;
+		self->views++;
+	}
+	return view;
+}
+
+struct python_view *object_view_for_reading(PyObject *self)
+{
+	return LOCKED(self, reading_begin((struct object *)self));
+}
+
+/* A write through a view of the object would show in the value, so that is then a copy. */
+static struct python_view *value_begin(struct object *self, size_t offset, size_t size,
+				       bool in_place)
+{
+	const struct region wanted = { in_place && !self->readonly ? REGION_IN_PLACE
+								   : REGION_COPY_ON_WRITE,
+				       (char *)self->object.data + offset, size,
+				       cache_of(self->cache), self };
+	struct python_view *view =
+		self->region.kind == REGION_OBJECT ? NULL : view_new((PyObject *)self, NULL, size);
+
+	if (view && !region_begin(&view->region, wanted))
+		Py_CLEAR(view);
+	if (!view)
+		return NULL;
+	view->data = view->region.start;
+	view->role = wanted.kind == REGION_IN_PLACE ? VIEW_OF_OBJECT : VIEW_OF_VALUE;
+	view->detachments = self->detachments;
+	*(view->role == VIEW_OF_VALUE ? &self->values : &self->views) += 1;
+	return view;
+}
+
+struct python_view *object_view_for_value(PyObject *self, size_t offset, size_t size, bool in_place)
+{
+	return LOCKED(self, value_begin((struct object *)self, offset, size, in_place));
 }
 
 static PyObject *object_release(struct object *self, PyObject *unused)
@@ -180,7 +395,7 @@ static PyObject *requeue(struct object *self)
 {
 	int r;
 
-	if (!check_ours(self) || !check_no_views(self))
+	if (!check_ours(self) || !check_no_views(self) || !check_values_detached(self))
 		return NULL;
 	if (!self->lessor)
 		return PyErr_Format(
@@ -235,11 +450,8 @@ static PyObject *object_abandon(struct object *self, PyObject *unused)
 
 static bool hand_off_begin(struct object *self)
 {
-	if (self->fork_depth != fork_depth) {
-		PyErr_SetString(PyExc_ValueError, "the object belongs to the parent process");
-		return false;
-	}
-	if (!check_ours(self) || !check_no_views(self))
+	if (!check_not_inherited(self) || !check_ours(self) || !check_no_views(self) ||
+	    !check_values_detached(self))
 		return false;
 	self->is_being_sent = true;
 	self->views++;
@@ -248,9 +460,7 @@ static bool hand_off_begin(struct object *self)
 
 static bool hand_off_end(struct object *self, int result)
 {
-	if (result < 0)
-		raise_error(result);
-	else
+	if (result >= 0)
 		mark_gone(self);
 	self->is_being_sent = false;
 	view_end(self);
@@ -271,7 +481,8 @@ static bool sent(struct object *self, int result)
 
 static PyObject *handle_if_sent(struct object *self, int result)
 {
-	return sent(self, result) ? PyLong_FromUnsignedLongLong(self->object.handle) : NULL;
+	return sent(self, result) ? PyLong_FromUnsignedLongLong(self->object.handle)
+				  : raise_error(result);
 }
 
 PyObject *object_send(PyObject *object, slabd_queue *queue, PyObject *length,
@@ -280,13 +491,14 @@ PyObject *object_send(PyObject *object, slabd_queue *queue, PyObject *length,
 	struct object *self = (struct object *)object;
 	const slabd_handle handle = self->object.handle;
 	uint64_t size;
+	int r;
 
-	if (!prepare_to_send(self, length, &size) ||
-	    !sent(self, WITHOUT_GIL(envelope ? slabd_send_envelope(queue, handle, size, envelope,
-								   timeout_ms)
-					     : slabd_send(queue, handle, size, timeout_ms))))
+	if (!prepare_to_send(self, length, &size))
 		return NULL;
-	return Py_NewRef(Py_None);
+	r = WITHOUT_GIL(envelope ? slabd_send_envelope(queue, handle, size, envelope, timeout_ms)
+				 : slabd_send(queue, handle, size, timeout_ms));
+	sent(self, r);
+	return outcome_of(r);
 }
 
 /* The request has a copy of its metadata, so it may have been released. */
@@ -297,15 +509,16 @@ static PyObject *object_reply_within(struct object *self, PyObject *arguments)
 					       .reply_to = self->reply_to };
 	struct object *answer;
 	PyObject *length;
-	int timeout_ms;
+	int timeout_ms, r;
 	uint64_t size;
 
 	if (!PyArg_ParseTuple(arguments, "O!Oi", object_type, &answer, &length, &timeout_ms) ||
-	    !prepare_to_send(answer, length, &size) ||
-	    !sent(answer, WITHOUT_GIL(slabd_reply(cache_of(answer->cache), &request,
-						  answer->object.handle, size, timeout_ms))))
+	    !prepare_to_send(answer, length, &size))
 		return NULL;
-	return Py_NewRef(Py_None);
+	r = WITHOUT_GIL(slabd_reply(cache_of(answer->cache), &request, answer->object.handle, size,
+				    timeout_ms));
+	sent(answer, r);
+	return outcome_of(r);
 }
 
 /* A view that can be written through would change what the clone's readers see. */
@@ -405,7 +618,7 @@ static PyObject *object_share(struct object *self, PyObject *arguments, PyObject
 		return NULL;
 	r = slabd_share(cache_of(self->cache), self->object.handle, size, readers.peers,
 			readers.count);
-	return sent(self, r) ? PyLong_FromLong(r) : NULL;
+	return sent(self, r) ? PyLong_FromLong(r) : raise_error(r);
 }
 
 static PyObject *object_publish(struct object *self, PyObject *arguments, PyObject *keywords)
@@ -452,6 +665,11 @@ static PyObject *object_reply(PyObject *self, PyObject *arguments, PyObject *key
 	return call_in_python("slabd._queue", "reply", self, arguments, keywords);
 }
 
+static PyObject *object_load(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+	return call_in_python("slabd._pickling", "load", self, arguments, keywords);
+}
+
 static PyObject *object_dlpack_device(PyObject *self, PyObject *unused)
 {
 	const int cpu = 1;
@@ -487,6 +705,8 @@ static PyMethodDef methods[] = {
 	{ "_let_queue_go", METHOD(object_let_queue_go), METH_O },
 	{ "array", METHOD(object_array), METH_VARARGS | METH_KEYWORDS,
 	  "array(dtype='uint8', shape=None): a NumPy view, which keeps the object." },
+	{ "load", METHOD(object_load), METH_VARARGS | METH_KEYWORDS,
+	  "The value that Cache.dump() stored. A write to it reaches nobody else." },
 	{ "__dlpack__", METHOD(object_dlpack), METH_VARARGS | METH_KEYWORDS },
 	{ "__dlpack_device__", METHOD(object_dlpack_device), METH_NOARGS },
 	{ "_abandon", METHOD(object_abandon), METH_NOARGS },

@@ -1,119 +1,195 @@
 /*
- * Lays several runs of bytes out in one object, for slabd.multiprocessing:
+ * Lays the parts of a value out in one object: a struct table, and then the parts. The first is the
+ * pickle. A part to be written is a list of buffers, which are joined.
  *
- *	count | each part's size | the parts, each aligned
- *
- * A part to be written is a list of buffers, which are joined.
+ * A large buffer has whole pages to itself, so that they can be made private without touching
+ * another object. An object is at the same place within a page in every process.
  */
 #include "native.h"
 
-#include <string.h>
+#include "library.h"
 
-#define ALIGNMENT 64
-/* Other threads may run during a longer copy. */
-#define COPY_WITH_GIL_MAX (64 << 10)
+#define MAGIC UINT64_C(0x316c617664626c73) /* "slbdval1" */
 
-static uint64_t aligned(uint64_t offset)
+struct table {
+	uint64_t magic, count;
+	struct part {
+		uint64_t offset, size;
+	} parts[];
+};
+
+static bool has_own_pages(uint64_t number, uint64_t size)
 {
-	return (offset + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+	return number && size > COPIED_MAX;
 }
 
-static bool piece_place(PyObject *piece, const Py_buffer *memory, uint64_t *end)
+/* Returns the size of the pieces together, or -1. With a `room`, it also copies them. */
+static Py_ssize_t pieces_join(PyObject *pieces, char *to, uint64_t room)
 {
-	Py_buffer view;
-	bool fits;
+	const Py_ssize_t count = pieces ? PyList_Size(pieces) : -1;
+	Py_ssize_t size = 0;
 
-	if (!piece || PyObject_GetBuffer(piece, &view, PyBUF_SIMPLE) < 0)
-		return false;
-	fits = !memory || *end + view.len <= (uint64_t)memory->len;
-	if (!fits)
-		PyErr_SetString(PyExc_RuntimeError, "a value grew while it was being put");
-	else if (memory && view.len <= COPY_WITH_GIL_MAX)
-		memcpy((char *)memory->buf + *end, view.buf, view.len);
-	else if (memory)
-		(void)WITHOUT_GIL(!memcpy((char *)memory->buf + *end, view.buf, view.len));
-	*end += view.len;
-	PyBuffer_Release(&view);
-	return fits;
-}
+	for (Py_ssize_t i = 0; i < count; i++) {
+		PyObject *piece = PyList_GetItem(pieces, i);
+		Py_buffer view;
 
-/* Returns the size that they take. With no `memory` it only measures. */
-static PyObject *parts_place(PyObject *parts, const Py_buffer *memory)
-{
-	const Py_ssize_t count = PyList_Size(parts);
-	uint64_t end = (count + 1) * sizeof(uint64_t);
-
-	if (count < 0)
-		return NULL;
-	if (memory && end > (uint64_t)memory->len)
-		return PyErr_Format(PyExc_ValueError, "the object is too small");
-	for (Py_ssize_t part = 0; part < count; part++) {
-		PyObject *pieces = PyList_GetItem(parts, part);
-		const Py_ssize_t length = pieces ? PyList_Size(pieces) : -1;
-		const uint64_t start = end = aligned(end);
-
-		if (length < 0)
-			return NULL;
-		for (Py_ssize_t piece = 0; piece < length; piece++)
-			if (!piece_place(PyList_GetItem(pieces, piece), memory, &end))
-				return NULL;
-		if (memory)
-			((uint64_t *)memory->buf)[part + 1] = end - start;
+		if (!piece || PyObject_GetBuffer(piece, &view, PyBUF_SIMPLE) < 0)
+			return -1;
+		if (to && (uint64_t)(size + view.len) <= room)
+			bytes_copy(to + size, view.buf, view.len);
+		size += view.len;
+		PyBuffer_Release(&view);
 	}
-	if (memory)
-		*(uint64_t *)memory->buf = count;
-	return PyLong_FromUnsignedLongLong(end);
+	return count < 0 ? -1 : size;
 }
 
+/* Returns the size that they take wherever their object begins, and how much of that is padding. */
 PyObject *parts_measure(PyObject *module, PyObject *parts)
 {
-	return parts_place(parts, NULL);
+	const Py_ssize_t count = PyList_Size(parts);
+	uint64_t end = sizeof(struct table) + count * sizeof(struct part), padding = 0;
+
+	for (Py_ssize_t i = 0; i < count; i++) {
+		const Py_ssize_t size = pieces_join(PyList_GetItem(parts, i), NULL, 0);
+
+		if (size < 0)
+			return NULL;
+		end = round_up(end, BUFFER_ALIGNMENT) + size;
+		padding += has_own_pages(i, size) ? 2 * page_size() : 0;
+	}
+	return count < 0 ? NULL : Py_BuildValue("KK", end + padding, padding);
+}
+
+static uint64_t page_boundary_from(const void *object, uint64_t offset)
+{
+	return round_up((uintptr_t)object + offset, page_size()) - (uintptr_t)object;
+}
+
+static bool parts_place(PyObject *parts, struct table *table, uint64_t room)
+{
+	const Py_ssize_t count = PyList_Size(parts);
+	uint64_t end = sizeof(*table) + count * sizeof(struct part);
+
+	for (Py_ssize_t i = 0; i < count && end <= room; i++) {
+		PyObject *pieces = PyList_GetItem(parts, i);
+		const Py_ssize_t size = pieces_join(pieces, NULL, 0);
+		const bool is_large = has_own_pages(i, size);
+		const uint64_t start =
+			is_large ? page_boundary_from(table, end) : round_up(end, BUFFER_ALIGNMENT);
+
+		end = is_large ? page_boundary_from(table, start + size) : start + size;
+		if (size < 0 ||
+		    (end <= room && pieces_join(pieces, (char *)table + start, size) != size))
+			end = UINT64_MAX;
+		else
+			table->parts[i] = (struct part){ start, size };
+	}
+	if (end > room && !PyErr_Occurred())
+		PyErr_SetString(PyExc_RuntimeError,
+				"a value changed its size while it was being stored");
+	if (PyErr_Occurred())
+		return false;
+	*table = (struct table){ MAGIC, count };
+	return true;
 }
 
 PyObject *parts_write(PyObject *module, PyObject *arguments)
 {
-	PyObject *parts, *size;
+	PyObject *parts;
 	Py_buffer memory;
+	bool done;
 
 	if (!PyArg_ParseTuple(arguments, "Ow*", &parts, &memory))
 		return NULL;
-	size = parts_place(parts, &memory);
+	done = parts_place(parts, memory.buf, memory.len);
 	PyBuffer_Release(&memory);
-	return size;
+	return done ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *parts_slice(PyObject *whole, const Py_buffer *memory)
+/*
+ * Checks the table, and finds the pages from the first large buffer to the last. There are none if
+ * the bytes have been copied to another place within a page.
+ */
+static bool table_check(const struct slabd_object *object, struct part *ret_pages)
 {
-	const uint64_t *header = memory->buf, room = memory->len / sizeof(*header);
-	const uint64_t count = room ? header[0] : 0;
-	uint64_t end = (count + 1) * sizeof(*header);
-	PyObject *parts;
+	const struct table *table = object->data;
+	uint64_t end = 0;
+	bool is_aligned = true;
 
-	if (!count || count >= room)
-		return PyErr_Format(PyExc_ValueError, "the message was not put by a Queue");
-	parts = PyList_New((Py_ssize_t)count);
-	for (uint64_t i = 0; parts && i < count; i++) {
-		const uint64_t start = aligned(end);
-		PyObject *part;
+	*ret_pages = (struct part){ 0 };
+	if (object->size < sizeof(*table) || table->magic != MAGIC || !table->count ||
+	    table->count > (object->size - sizeof(*table)) / sizeof(struct part))
+		return false;
+	for (uint64_t i = 0; i < table->count; i++) {
+		const struct part part = table->parts[i];
 
-		end = start + header[i + 1];
-		part = PySequence_GetSlice(whole, (Py_ssize_t)start, (Py_ssize_t)end);
-		if (!part || PyList_SetItem(parts, (Py_ssize_t)i, part) < 0)
-			Py_CLEAR(parts);
+		if (part.offset < end || part.offset > object->size ||
+		    part.size > object->size - part.offset)
+			return false;
+		end = part.offset + part.size;
+		if (!has_own_pages(i, part.size))
+			continue;
+		is_aligned &= page_boundary_from(table, part.offset) == part.offset &&
+			      page_boundary_from(table, end) <= object->size;
+		ret_pages->offset = ret_pages->offset ?: part.offset;
+		ret_pages->size = page_boundary_from(table, end) - ret_pages->offset;
 	}
-	return parts;
+	ret_pages->size *= is_aligned;
+	return true;
 }
 
-/* Returns a list of memoryviews, each of which keeps the object. */
-PyObject *parts_read(PyObject *module, PyObject *object)
+/* The pickle is read where it lies, since nothing keeps it. */
+static PyObject *parts_list(struct python_view *whole, struct python_view *pages,
+			    uint64_t pages_offset)
 {
-	PyObject *whole = PyMemoryView_FromObject(object), *parts = NULL;
-	Py_buffer memory;
+	const struct table *table = (const struct table *)whole->data;
+	PyObject *list = PyList_New((Py_ssize_t)table->count);
 
-	if (whole && PyObject_GetBuffer(whole, &memory, PyBUF_SIMPLE) == 0) {
-		parts = parts_slice(whole, &memory);
-		PyBuffer_Release(&memory);
+	for (uint64_t i = 0; list && i < table->count; i++) {
+		const struct part part = table->parts[i];
+		struct python_view *view;
+
+		if (!i)
+			view = view_new((PyObject *)whole, whole->data + part.offset, part.size);
+		else if (pages && has_own_pages(i, part.size))
+			view = view_new((PyObject *)pages,
+					pages->data + (part.offset - pages_offset), part.size);
+		else
+			view = view_of_copy(whole->data + part.offset, part.size);
+		if (!view || PyList_SetItem(list, (Py_ssize_t)i, (PyObject *)view) < 0)
+			Py_CLEAR(list);
 	}
-	Py_XDECREF(whole);
-	return parts;
+	return list;
+}
+
+/*
+ * Returns a list of writable buffers. With `in_place`, a write changes the object. Large ones are
+ * views, unless processes already hold more than `views_max` bytes of the cache.
+ */
+PyObject *parts_read(PyObject *module, PyObject *arguments)
+{
+	struct python_view *whole, *pages = NULL;
+	PyObject *object, *list = NULL;
+	struct part large;
+	uint64_t views_max;
+	int in_place;
+
+	if (!PyArg_ParseTuple(arguments, "O!pO&", object_type, &object, &in_place, to_uint64,
+			      &views_max) ||
+	    !(whole = object_view_for_reading(object)))
+		return NULL;
+	if (!table_check(&(struct slabd_object){ 0, whole->data, whole->size }, &large)) {
+		PyErr_SetString(
+			PyExc_ValueError,
+			"the object holds no value: it was not made by dump(), or has been cut short");
+	} else {
+		if (large.size &&
+		    (views_max == UINT64_MAX ||
+		     library_held_bytes(object_cache(object), COPIED_MAX) <= views_max))
+			pages = object_view_for_value(object, large.offset, large.size, in_place);
+		list = PyErr_Occurred() ? NULL : parts_list(whole, pages, large.offset);
+	}
+	Py_XDECREF((PyObject *)pages);
+	Py_DECREF((PyObject *)whole);
+	return list;
 }

@@ -5,6 +5,7 @@ struct queue {
 	slabd_queue *queue;
 	PyObject *cache;
 	struct slabd_queue_options options;
+	bool is_of_failed_messages;
 	PyObject *name; /* as bytes, if it is a work queue that allows no repeats */
 };
 
@@ -16,6 +17,13 @@ slabd_queue *queue_of(PyObject *self)
 PyObject *queue_name_if_no_repeats(PyObject *self)
 {
 	return ((struct queue *)self)->name;
+}
+
+bool queue_allows_repeats(PyObject *self)
+{
+	const struct queue *queue = (struct queue *)self;
+
+	return queue->options.max_deliveries > 1 && !queue->is_of_failed_messages;
 }
 
 /* It takes a name and, unless it is only to open the queue, a dict of options. */
@@ -33,13 +41,14 @@ PyObject *queue_new(PyObject *cache, PyObject *arguments)
 		return NULL;
 	self->cache = Py_NewRef(cache);
 	self->options.struct_size = sizeof(options);
+	self->is_of_failed_messages = name && strstr(name, "/failed");
 	r = WITHOUT_GIL(keywords ? slabd_queue_create(cache_of(cache), name, &options, &self->queue)
 				 : slabd_queue_open(cache_of(cache), name, &self->queue))
 		    ?: slabd_queue_get_options(self->queue, &self->options);
 	if (r < 0)
 		raise_error(r);
 	else if (self->options.flags & SLABD_QUEUE_BROADCAST || self->options.max_deliveries > 1 ||
-		 (name && strstr(name, "/failed")) || (self->name = PyBytes_FromString(name ?: "")))
+		 self->is_of_failed_messages || (self->name = PyBytes_FromString(name ?: "")))
 		return (PyObject *)self;
 	Py_DECREF((PyObject *)self);
 	return NULL;
@@ -113,7 +122,7 @@ static PyObject *queue_receive(PyObject *self, PyObject *arguments)
 		return NULL;
 	r = WITHOUT_GIL(slabd_receive(queue->queue, timeout_ms, &message));
 	if (r < 0)
-		return raise_error(r);
+		return outcome_of(r);
 	return object_new(queue->cache, &message, message.flags & SLABD_MESSAGE_SHARED,
 			  queue->options.flags & SLABD_QUEUE_BROADCAST ? NULL : self);
 }
@@ -150,12 +159,23 @@ static PyObject *queue_count(PyObject *self, PyObject *unused)
 	return number_or_error(WITHOUT_GIL(slabd_queue_count(queue_of(self))));
 }
 
+/* A broadcast's room depends on its subscribers, so only a send can tell. */
+static PyObject *queue_is_full(PyObject *self, PyObject *unused)
+{
+	const struct slabd_queue_options *options = &((struct queue *)self)->options;
+
+	return PyBool_FromLong(!(options->flags & SLABD_QUEUE_BROADCAST) &&
+			       WITHOUT_GIL(slabd_queue_count(queue_of(self))) >=
+				       (int)options->depth);
+}
+
 static PyMethodDef methods[] = {
 	{ "send", queue_send, METH_VARARGS },
 	{ "receive", queue_receive, METH_VARARGS },
 	{ "subscribe", queue_subscribe, METH_VARARGS },
 	{ "fd", queue_fd, METH_VARARGS },
 	{ "count", queue_count, METH_NOARGS },
+	{ "is_full", queue_is_full, METH_NOARGS },
 	{ "set_deadline", queue_set_deadline, METH_VARARGS },
 	{ "extend", queue_extend, METH_O },
 	{ "shutdown", queue_shutdown, METH_NOARGS },

@@ -28,7 +28,7 @@ class BuildWithProject(build_ext):  # type: ignore[misc]
 
     def build_extension(self, ext: Extension) -> None:
         build = Path(self.build_temp, "project").resolve()
-        targets = [build / name for name in [*PROGRAMS, "libslabd.a"]]
+        targets = [build / name for name in [*PROGRAMS, "libslabd-internal.a"]]
         linking = "LDFLAGS=-s -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'"
         subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", ROOT, f"BUILD={build}", "SANITIZE=",
                         linking, *targets], env=os.environ | {"MAKEFLAGS": ""}, check=True)
@@ -48,7 +48,7 @@ class BuildWithProject(build_ext):  # type: ignore[misc]
 
 class SdistWithProject(sdist):  # type: ignore[misc]
     def make_release_tree(self, base_dir: str, files: list[str]) -> None:
-        super().make_release_tree(base_dir, [*files, "native.h"])
+        super().make_release_tree(base_dir, [*files, *(path.name for path in HERE.glob("*.h"))])
         for name in PROJECT_FILES:
             copy = Path(base_dir, "project", name)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -65,7 +65,7 @@ setup(
         "slabd._native",
         sources=sorted(path.name for path in HERE.glob("*.c")),
         include_dirs=[str(ROOT), str(ROOT / "client/include")],
-        extra_compile_args=["-std=gnu11", "-fvisibility=hidden"],
+        extra_compile_args=["-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden"],
         py_limited_api=HAS_STABLE_ABI,
     )],
 )

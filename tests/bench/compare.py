@@ -19,7 +19,8 @@ from report import print_results
 
 HERE = Path(__file__).parent
 # Each prints its figures as JSON lines, of a table, a row, a column and a value.
-PROGRAMS = ["latency", "reclaim", "responsiveness", "full", "scale.py", "arrays.py", "loader.py"]
+PROGRAMS = ["latency", "reclaim", "responsiveness", "full", "scale.py", "arrays.py", "loader.py",
+            "executor.py"]
 # A cache line is quicker than this between CPUs that share an L3, and slower between others.
 NEAR_NS = 150
 # A probe that finds this much of the best that the run has seen has had a core to itself.
@@ -102,7 +103,9 @@ class Bench:
                 for workload in workloads for row, w in rows if w == workload}
 
     def tables(self, name):
-        python = self.build / "conda/torch/bin/python" if name == "loader.py" else Path(sys.executable)
+        python = self.build / "conda/torch/bin/python"
+        if name != "loader.py" and (name != "executor.py" or not python.exists()):
+            python = Path(sys.executable)
         if not python.exists():
             print(f'{name} is skipped, until "make python-torch" has installed PyTorch')
             return {}

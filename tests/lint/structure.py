@@ -29,7 +29,7 @@ USES: dict[str, list[str]] = {
     "daemon": ["daemon/methods", "daemon/supervisor"],
     "client/lib": ["proto/shm/queue", "proto/varlink"],
     "client/cli": ["proto/shm/queue", "proto/varlink"],
-    "client/python": ["proto/options"],
+    "client/python": ["client/lib"],
     "client/examples": [],
 }
 # A cache's life calls on its memory, its peers and its queues, and those work on a struct cache.

@@ -9,6 +9,9 @@ import pytest
 
 import slabd
 
+METHODS = ["fork", "spawn", "forkserver"]
+MIB = 1 << 20
+
 
 def eventually(condition):
     deadline = time.monotonic() + 20
@@ -19,6 +22,18 @@ def eventually(condition):
 
 def cache_names():
     return [cache["name"] for cache in slabd.connect().call("io.slabd.ListCaches")["caches"]]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def environment_with_no_daemon(directory):
+    return {name: value for name, value in os.environ.items() if name != "SLABD_SOCKET"} | {
+        "TMPDIR": str(directory)}
 
 
 def is_shared(address):
@@ -38,7 +53,7 @@ def run_snippets(directory, with_torch):
         (directory / "example.py").write_text(block)
         expected = "".join(line + "\n" for line in re.findall(r"# prints (.*)", block))
         assert subprocess.check_output([sys.executable, directory / "example.py"], text=True,
-                                       env=os.environ | {"SLABD_SOCKET": "/nonexistent"}) == expected
+                                       env=environment_with_no_daemon(directory)) == expected
 
 
 @pytest.fixture(autouse=True)

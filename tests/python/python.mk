@@ -6,7 +6,7 @@ PYTHON_SOURCES := $(shell find client daemon proto -type f -not -path '*/example
 PYTEST = $(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) $(1) -B -m pytest -q -p no:cacheprovider
 PIP_INSTALL = -m pip install -q --no-build-isolation --no-index --root-user-action=ignore
 
-.PHONY: python-installs python-bare python-versions python-torch
+.PHONY: python-cpython python-installs python-bare python-versions python-torch
 
 # From a copy, since pip leaves its work beside the source.
 define install_package
@@ -20,6 +20,11 @@ $(PYTHON_SITE)/slabd: $(PYTHON_SOURCES)
 run/python: all $(PYTHON_SITE)/slabd $(BUILD)/examples/decoder
 	@PYTHONPATH=$(PYTHON_SITE) $(call PYTEST,$(PYTHON)) tests/python
 
+python-cpython:
+	@tests/support/need-packages $(BUILD_PACKAGES) $(PYTHON_PACKAGES) libpython3.11-testsuite
+	+@$(SUBMAKE) $(PYTHON_SITE)/slabd
+	PYTHONPATH=$(PYTHON_SITE) $(PYTHON) -B tests/python/cpython.py
+
 python-installs:
 	@tests/support/need-packages $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-build git
 	PYTHON=$(PYTHON) tests/python/installs build/python-installs
@@ -32,7 +37,7 @@ python-bare: python-installs
 CONDA := $(abspath build/conda)
 CONDA_PACKAGES_newest := 'python>=3.15'
 CONDA_PACKAGES_free := python-freethreading
-CONDA_PACKAGES_torch := pytorch-cpu pyarrow
+CONDA_PACKAGES_torch := pytorch-cpu pyarrow pandas joblib
 
 $(CONDA)/%/bin/python:
 	micromamba create -q -y -p $(CONDA)/$* -c conda-forge $(CONDA_PACKAGES_$*) numpy pytest pip setuptools

@@ -13,13 +13,10 @@ from pathlib import Path
 
 import numpy
 import pytest
-from conftest import cache_names, eventually, is_shared
+from conftest import METHODS, MIB, cache_names, environment_with_no_daemon, eventually, is_shared
 
 import slabd
-from slabd.multiprocessing import Queue, Stacked
-
-METHODS = ["fork", "spawn", "forkserver"]
-MIB = 1 << 20
+from slabd.multiprocessing import JoinableQueue, Queue, Stacked
 
 
 @pytest.fixture
@@ -66,14 +63,15 @@ ARRAYS = [numpy.arange(24.0).reshape(2, 3, 4), numpy.arange(6).reshape(2, 3).T, 
 
 def test_arrays_arrive_as_aligned_writable_views_and_go_with_their_last_reference():
     values = Queue()
-    values.put([b"x", *ARRAYS, Stacked([ARRAYS[1]] * 3)])
+    values.put([b"x", *ARRAYS, Stacked([ARRAYS[0]] * 3000)])
     got = values.get()[1:]
-    for sent, array in zip([*ARRAYS, numpy.stack([ARRAYS[1]] * 3)], got, strict=True):
+    for sent, array in zip([*ARRAYS, numpy.stack([ARRAYS[0]] * 3000)], got, strict=True):
         assert (array.dtype, array.shape) == (sent.dtype, sent.shape) and (array == sent).all()
-        assert array.flags.writeable and array.ctypes.data % 64 == 0 and is_shared(array.ctypes.data)
+        assert array.flags.writeable and array.ctypes.data % 64 == 0
+        assert is_shared(array.ctypes.data) == (array.nbytes > 256 << 10)
     values.close()
     del got
-    assert cache_names() and array.sum() == 45
+    assert cache_names() and array.sum() == 276 * 3000
     del array
     eventually(lambda: not cache_names())
 
@@ -197,46 +195,17 @@ def test_a_value_that_is_too_large_names_the_limit():
 
 
 def hoard(values):
-    kept = []
-    with pytest.raises(slabd.CacheFullError, match="raise the Queue's limit_bytes"):
-        while True:
-            kept.append(values.get())
+    kept = [values.get() for _ in range(30)]
+    assert all(array.min() == array.max() for array in kept)
 
 
-def test_consumers_that_keep_everything_get_an_error(start):
+def test_consumers_may_keep_everything(start):
     values = Queue(1, limit_bytes=2 * MIB)
-    consumers = [start(hoard, values) for _ in range(2)]
-    start(produce, values)
+    consumers = [start(hoard, values) for _ in range(4)]
+    start(produce, values, 300000)
     for consumer in consumers:
         consumer.join(20)
         assert consumer.exitcode == 0
-
-
-def test_so_does_one_that_is_its_own_producer():
-    values, kept = Queue(limit_bytes=MIB), []
-    with pytest.raises(slabd.CacheFullError, match="consumers still refer"):
-        for _ in range(100):
-            values.put(numpy.zeros(100000, "u1"))
-            kept.append(values.get())
-
-
-def test_and_one_that_only_polls(start):
-    values, kept = Queue(limit_bytes=MIB), []
-    start(produce, values)
-    with pytest.raises(slabd.CacheFullError):
-        eventually(lambda: time.sleep(0) if values.empty() else kept.append(values.get()))
-
-
-def test_values_that_only_cycles_keep_are_no_deadlock(start):
-    values = Queue(limit_bytes=MIB)
-    start(produce, values)
-    gc.disable()
-    try:
-        for _ in range(12):
-            cycle = [values.get()]
-            cycle.append(cycle)
-    finally:
-        gc.enable()
 
 
 def test_a_producer_waits_at_a_budget_as_at_the_limit(start, tmp_path):
@@ -253,20 +222,52 @@ def test_a_producer_waits_at_a_budget_as_at_the_limit(start, tmp_path):
             Queue(1).put(numpy.zeros(13 * MIB, "u1"))
 
 
-def dawdle(values, has_one):
-    array = values.get()
-    has_one.set()
-    time.sleep(4.5)
-    assert not array.any()
+def finish_tasks(tasks, done):
+    while True:
+        done.put(tasks.get())
+        tasks.task_done()
 
 
-def test_a_slow_consumer_is_no_deadlock(start):
-    values, has_one = Queue(limit_bytes=2 * MIB), multiprocessing.get_context("fork").Event()
-    start(dawdle, values, has_one)
-    start(produce, values, MIB - 1000)
-    has_one.wait()
-    kept = values.get()
-    assert (kept[0], values.get()[0]) == (1, 2)
+@pytest.mark.parametrize("method", METHODS)
+def test_join_waits_for_every_task_done(start, method):
+    tasks, done = JoinableQueue(5), Queue()
+    for number in range(5):
+        tasks.put(number)
+    with pytest.raises(queue.Full):
+        tasks.put_nowait(5)
+    start(finish_tasks, tasks, done, method=method)
+    tasks.join()
+    assert done.qsize() == 5
+    with pytest.raises(ValueError, match="too many times"):
+        tasks.task_done()
+
+
+OUTLIVES_ITS_PARENT = """
+import multiprocessing, os, sys, numpy
+from slabd.multiprocessing import Queue
+
+def outlive(values, has_started):
+    os.write(has_started.fileno(), b".")
+    multiprocessing.parent_process().join()
+    values.put(numpy.ones(1 << 20))
+    print(values.get(), values.get().sum(), "SLABD_SOCKET" in os.environ)
+
+if __name__ == "__main__":
+    values, (near, far) = Queue(), multiprocessing.Pipe()
+    values.put("early")
+    multiprocessing.get_context(sys.argv[1]).Process(target=outlive, args=(values, far)).start()
+    os.read(near.fileno(), 1)
+    os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_with_no_set_up_a_daemon_lasts_as_long_as_any_of_its_users(tmp_path_factory, method):
+    directory = tmp_path_factory.mktemp("t")
+    (directory / "program.py").write_text(OUTLIVES_ITS_PARENT)
+    assert subprocess.check_output([sys.executable, directory / "program.py", method],
+                                   env=environment_with_no_daemon(directory)) == b"early 1048576.0 False\n"
+    eventually(lambda: not list(directory.glob("slabd-*")))
 
 
 def test_the_module_and_its_contexts_stand_in_for_the_standard_ones():

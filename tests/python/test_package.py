@@ -78,7 +78,7 @@ def test_a_view_keeps_its_object_and_cache_alive_and_dropping_releases(cache):
     del other
     gc.collect()
     array[:] = 1
-    assert careless.sum() >= 0 and active(cache) == 1
+    assert careless.sum() >= 0 and active(cache) == 2
     del array, careless
     assert active(cache) == 0
     eventually(lambda: cache.info()["attachments"] == 1)
@@ -107,11 +107,11 @@ def test_errors_are_oserrors_with_the_librarys_sentence(cache):
 
 def test_close_detaches_though_a_released_object_is_still_named(cache):
     with slabd.connect().open("c") as reader, reader.acquire() as obj:
-        peer, careless = reader.peer, numpy.ndarray(8, numpy.uint8, buffer=obj)
+        peer = reader.peer
     assert cache.acquire().share([peer]) == 0
     eventually(lambda: cache.info()["attachments"] == 1)
-    careless[:] = 9
-    assert [memoryview(free)[0] for free in cache.acquire_many(2)] == [0, 0]
+    with pytest.raises(ValueError, match="released"):
+        obj.array()
 
 
 def test_misuse_raises_and_does_not_crash(cache):

@@ -60,7 +60,7 @@ def test_an_unfinished_job_comes_again_and_a_finished_one_does_not(cache):
     with pytest.raises(KeyError), queue.receive(0) as job:
         view = job.array()
         raise KeyError
-    assert queue.qsize() == 0
+    assert queue.qsize() == 1
     del view
     queue.receive(0)
     queue.receive(0).requeue()
@@ -154,20 +154,18 @@ def test_size_classes_and_a_temporary_cache():
 
 def write_regardless(reader, handle):
     import ctypes
-    import faulthandler
 
-    faulthandler.disable()
     array = reader.borrow(handle).array()
     ctypes.memset(array.ctypes.data, 5, 1)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_write_through_a_read_only_attachment_faults(cache, method):
+def test_a_write_through_a_read_only_attachment_reaches_nobody(cache, method):
     reader, handle = slabd.connect().open("c", read_only=True), filled(cache, b"model").publish()
     child = multiprocessing.get_context(method).Process(target=write_regardless, args=(reader, handle))
     child.start()
     child.join()
-    assert child.exitcode == -signal.SIGSEGV and bytes(reader.borrow(handle)) == b"model"
+    assert child.exitcode == 0 and bytes(reader.borrow(handle)) == b"model"
     assert reader.claim(cache.acquire().offer()).readonly
 
 

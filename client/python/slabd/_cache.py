@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import json
 import math
@@ -11,9 +12,10 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._native import CacheFullError, Object
+from ._native import Object, measure_parts, write_parts
+from ._pickling import to_parts
 from ._queue import Queue
-from ._waiting import Turns, in_slices, in_slices_on_a_thread, milliseconds
+from ._waiting import Turns, checked, in_slices, in_slices_on_a_thread, milliseconds
 
 ANYONE = _NEVER = 2**64 - 1
 # A socket's path and a timeout.
@@ -66,7 +68,7 @@ class Connection:
         return Cache(self, name, self._open().create(name, memoryview(prototype).tobytes(), options))
 
     def open(self, name: str, *, read_only: bool = False) -> Cache:
-        """With `read_only`, a write to an object faults, whatever library makes it."""
+        """With `read_only`, no library's write to an object reaches anybody else."""
         return Cache(self, name, self._open().open(name, read_only), read_only)
 
     def destroy(self, name: str) -> None:
@@ -129,25 +131,33 @@ class Cache:
         reply: dict[str, Any] = json.loads(self._link.call(method, json.dumps(parameters)))
         return reply
 
-    def _acquire_within(self, size: int | None, wait_ms: int) -> Object:
-        return self._track(self._open().acquire_wait(size, wait_ms))
+    def _acquire_within(self, size: int | None, wait_ms: int) -> Object | int:
+        return self._open().acquire_wait(size, wait_ms)
 
     def acquire(self, timeout: float | None = 0, *, size: int | None = None) -> Object:
         """At the limit, raises CacheFullError; or waits `timeout` seconds, or with None for ever."""
         if timeout == 0:
-            return self._track(self._open().acquire(size))
-        return in_slices(functools.partial(self._acquire_within, size), timeout)
+            return self._track(checked(self._open().acquire(size)))
+        return self._track(in_slices(functools.partial(self._acquire_within, size), timeout))
 
     def try_acquire(self, *, size: int | None = None) -> Object:
         """Never waits: raises BlockingIOError if the cache has to grow first."""
-        return self._track(self._open().try_acquire(size))
+        return self._track(checked(self._open().try_acquire(size)))
 
     async def aacquire(self, *, size: int | None = None) -> Object:
         """Waits for growth or a release without blocking the event loop."""
         async with self._turns.take(size):
-            with contextlib.suppress(BlockingIOError, CacheFullError):
-                return self.try_acquire(size=size)
-            return await in_slices_on_a_thread(functools.partial(self._acquire_within, size))
+            outcome = self._open().try_acquire(size)
+            if outcome in (-errno.EAGAIN, -errno.ENOSPC):
+                outcome = await in_slices_on_a_thread(functools.partial(self._acquire_within, size))
+            return self._track(checked(outcome))
+
+    def dump(self, value: Any, timeout: float | None = 0) -> Object:
+        """An object that holds the value, for load() in any process. It waits as acquire() does."""
+        parts = to_parts(value)
+        obj = self.acquire(timeout, size=measure_parts(parts)[0])
+        write_parts(parts, obj)
+        return obj
 
     def acquire_many(self, count: int, *, size: int | None = None) -> list[Object]:
         """All of them, or none."""
@@ -245,4 +255,6 @@ def _reopen(address: _Address, name: str, cache_id: int, read_only: bool) -> Cac
             cache = connection.open(reply["cache"]["name"], read_only=read_only)
         return cache
     except OSError as error:
+        if error.errno is None:  # It is a signal handler's.
+            raise
         return _Unreachable(name, error)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-_DIRECTORY = Path(__file__).resolve().parent / "bin"
+DIRECTORY = Path(__file__).resolve().parent / "bin"
 _running: set[PrivateDaemon] = set()
 
 
@@ -19,7 +19,7 @@ class PrivateDaemon:
         # of its own it is spared a Ctrl-C, after which the program may still want it.
         command = ["/bin/sh", "-c", 'echo "$SLABD_SOCKET"; read -r line; exit 0']
         self._process = subprocess.Popen(
-            [_DIRECTORY / "slabd", "--supervise", *arguments, "--", *command],
+            [DIRECTORY / "slabd", "--supervise", *arguments, "--", *command],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
         assert self._process.stdin and self._process.stdout
         self._lifeline = self._process.stdin
@@ -70,7 +70,7 @@ os.register_at_fork(after_in_child=_leave_daemons_to_the_parent)
 def _become(program: str) -> None:
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(_DIRECTORY / program, [str(_DIRECTORY / program), *sys.argv[1:]])
+    os.execv(DIRECTORY / program, [str(DIRECTORY / program), *sys.argv[1:]])
 
 
 def run_slabd() -> None:

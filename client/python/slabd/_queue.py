@@ -1,14 +1,14 @@
 """Queues of a cache's objects."""
 from __future__ import annotations
 
-import contextlib
+import errno
 import select
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._native import Object
-from ._waiting import Turns, in_slices, milliseconds, when_ready
+from ._waiting import SLICE_SECONDS, TRY_AGAIN, Turns, checked, in_slices, milliseconds, when_ready
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -21,6 +21,7 @@ class Queue:
         self.cache, self.name = cache, name
         self._opened: _native.Queue | OSError | None = opened
         self._turns = Turns()
+        self._unsent: dict[int, tuple[Iterator[Object], Object]] = {}  # by the iterator's ID
         cache._queues.add(self)
 
     def _open(self) -> _native.Queue:
@@ -40,56 +41,67 @@ class Queue:
 
         With neither `meta` nor `reply_to`, a message that is sent on keeps those that it came with.
         """
+        in_slices(self._sender(obj, length, meta, reply_to), timeout)
+
+    def _sender(self, obj: Object, length: int | None, meta: Any,
+                reply_to: Queue | None) -> Callable[[int], int]:
         envelope: list[Any] = [] if meta is None else [memoryview(meta).tobytes()]
         if reply_to:
             envelope = [envelope[0] if envelope else b"", reply_to._open()]
-        in_slices(lambda wait_ms: self._open().send(obj, length, wait_ms, *envelope), timeout)
+        return lambda wait_ms: self._open().send(obj, length, wait_ms, *envelope)
 
     def receive(self, timeout: float | None = None) -> Object:
         return self.cache._track(in_slices(lambda wait_ms: self._open().receive(wait_ms), timeout))
 
     def __iter__(self) -> Iterator[Object]:
         """Receives until the queue has been shut down and drained."""
-        while True:
-            try:
-                received = [self.receive()]
-            except BrokenPipeError:
-                return
-            yield received.pop()  # so that the loop's own name is the only one that it has
+        while (received := [self._open().receive(milliseconds(SLICE_SECONDS))]) != [-errno.EPIPE]:
+            if received[0] not in TRY_AGAIN:
+                # From a list, so that the loop's own name is the only one that the object has.
+                yield self.cache._track(checked(received.pop()))
 
     def send_many(self, objects: Iterable[Object], timeout: float | None = None) -> int:
-        """Waits only for the first, and returns how many were sent."""
-        count = 0
-        try:
-            for obj in objects:
-                self.send(obj, 0 if count else timeout)
-                count += 1
-        except OSError:
+        """Waits only for the first, and returns how many were sent.
+
+        It takes no more from an iterator than seem to fit. If one then does not, the next call with
+        that iterator begins with it.
+        """
+        iterator, count = iter(objects), 0
+        while not (count and self._open().is_full()):
+            _, obj = self._unsent.get(id(iterator)) or (None, next(iterator, None))
+            if obj is None:
+                break
+            if iterator is objects:
+                self._unsent[id(iterator)] = iterator, obj
             if not count:
-                raise
+                self.send(obj, timeout)
+            elif self._open().send(obj, None, 0):
+                break
+            self._unsent.pop(id(iterator), None)
+            count += 1
         return count
 
     def receive_many(self, count: int, timeout: float | None = None) -> list[Object]:
         """Waits only for the first."""
         objects = [self.receive(timeout)] if count > 0 else []
-        with contextlib.suppress(OSError):
-            while len(objects) < count:
-                objects.append(self.receive(0))
+        while len(objects) < count and isinstance(obj := self._open().receive(0), Object):
+            objects.append(self.cache._track(obj))
         return objects
 
     async def asend(self, obj: Object, *, length: int | None = None, meta: Any = None,
                     reply_to: Queue | None = None) -> None:
         """If this is cancelled, the object is still the caller's."""
         opened = self._open()  # which keeps the descriptor open
+        send = self._sender(obj, length, meta, reply_to)
         async with self._turns.take(select.POLLOUT):
-            await when_ready(lambda: self.send(obj, 0, length=length, meta=meta, reply_to=reply_to),
-                             lambda: opened.fd(select.POLLOUT))
+            await when_ready(lambda: send(0), lambda: opened.fd(select.POLLOUT))
 
     async def areceive(self) -> Object:
         """If this is cancelled, it has taken nothing."""
         opened = self._open()
         async with self._turns.take(select.POLLIN):
-            return await when_ready(lambda: self.receive(0), lambda: opened.fd(select.POLLIN))
+            return self.cache._track(
+                await when_ready(lambda: self._open().receive(0), lambda: opened.fd(select.POLLIN)))
 
     def failed(self) -> Queue:
         """The queue of this one's failed messages. What is dropped unreleased stays there."""
@@ -157,4 +169,6 @@ def _reopen(cache: Cache, name: str) -> Queue:
     try:
         return cache.open_queue(name)
     except OSError as error:
+        if error.errno is None:  # It is a signal handler's.
+            raise
         return Queue(cache, name, error)

@@ -1,12 +1,14 @@
 """Waits that answer Ctrl-C, and waits for asyncio, which is imported only by those who use it."""
 from __future__ import annotations
 
-import contextlib
+import errno
 import math
 import time
 import weakref
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, TypeVar
+
+from ._native import fail
 
 if TYPE_CHECKING:
     import asyncio
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 # Ctrl-C may be delivered to another thread, so a wait returns to Python this often.
 SLICE_SECONDS = 0.5
+TRY_AGAIN = -errno.EAGAIN, -errno.EINTR, -errno.ETIMEDOUT
 
 
 def milliseconds(seconds: float) -> int:
@@ -22,44 +25,50 @@ def milliseconds(seconds: float) -> int:
     return math.ceil(seconds * 1000)
 
 
-def in_slices(wait: Callable[[int], Result], timeout: float | None) -> Result:
-    """Calls `wait`, with a number of milliseconds, until it returns or `timeout` has passed."""
+def checked(outcome: Result | int) -> Result:
+    """Raises the negative errno of a native call. A send's success is 0, and comes back as it is."""
+    if isinstance(outcome, int) and outcome < 0:
+        fail(outcome)
+    return outcome  # type: ignore[return-value]
+
+
+def in_slices(wait: Callable[[int], Result | int], timeout: float | None) -> Result:
+    """Calls `wait`, with a number of milliseconds, until it succeeds or `timeout` has passed."""
     left = math.inf if timeout is None else timeout
     deadline = time.monotonic() + left
     while True:
-        try:
-            return wait(milliseconds(min(left, SLICE_SECONDS)))
-        except InterruptedError:
-            pass
-        except TimeoutError:
-            if time.monotonic() >= deadline:
-                raise
-        left = max(deadline - time.monotonic(), 0.001)
+        outcome = wait(milliseconds(min(left, SLICE_SECONDS)))
+        left = max(deadline - time.monotonic(), 0)
+        if outcome != -errno.EINTR and (outcome != -errno.ETIMEDOUT or not left):
+            return checked(outcome)
+        left = max(left, 0.001)
 
 
-async def in_slices_on_a_thread(wait: Callable[[int], Result]) -> Result:
+async def in_slices_on_a_thread(wait: Callable[[int], Result | int]) -> Result:
     """After a cancellation, a result that still comes is dropped, which releases an object."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
+    def wait_once() -> Result | None:
+        outcome = wait(milliseconds(SLICE_SECONDS))
+        return None if outcome in TRY_AGAIN else checked(outcome)
+
     # A thread of its own, so that long waits cannot use up the loop's.
     thread = ThreadPoolExecutor(1)
     try:
-        while True:
-            with contextlib.suppress(InterruptedError, TimeoutError):
-                return await asyncio.wrap_future(thread.submit(wait, milliseconds(SLICE_SECONDS)))
+        while (result := await asyncio.wrap_future(thread.submit(wait_once))) is None:
+            pass
+        return result
     finally:
         thread.shutdown(wait=False)
 
 
-async def when_ready(attempt: Callable[[], Result], fileno: Callable[[], int]) -> Result:
+async def when_ready(attempt: Callable[[], Result | int], fileno: Callable[[], int]) -> Result:
     """It never pauses between a success and returning, so a cancellation loses nothing."""
     import asyncio
 
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    while True:
-        with contextlib.suppress(BlockingIOError):
-            return attempt()
+    while (outcome := attempt()) == -errno.EAGAIN:
         descriptor = fileno()
         loop.add_reader(descriptor, ready.set)
         try:
@@ -67,6 +76,7 @@ async def when_ready(attempt: Callable[[], Result], fileno: Callable[[], int]) -
         finally:
             loop.remove_reader(descriptor)
         ready.clear()
+    return checked(outcome)
 
 
 class Turns:

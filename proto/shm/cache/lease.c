@@ -300,3 +300,17 @@ void lease_copy_to_ticket(const struct view *view, uint32_t index, uint64_t leas
 		envelope_copy(view, place, index, length);
 	borrow_set_envelope(view, ticket, length);
 }
+
+void lease_copy_to_object(const struct view *view, uint32_t from, uint64_t held)
+{
+	const uint64_t lease = word_peek(&view->words[from]);
+	const uint64_t length = lease_length(view, from, lease);
+	const uint32_t to = handle_index(held);
+
+	atomic_store(note_at(view, to), lease_note(view, from, lease));
+	atomic_store(length_at(view, to), length);
+	if (length & LENGTH_HAS_ENVELOPE)
+		envelope_copy(view, to, from, length);
+	first_seen_store(view, to, held, now_ms());
+	atomic_store(&view->words[to], word_moved(held, LEASED, tag_of(lease)));
+}

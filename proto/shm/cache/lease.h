@@ -180,3 +180,5 @@ static inline void borrow_set_envelope(const struct view *view, uint64_t ticket,
 void envelope_copy(const struct view *view, uint32_t to, uint32_t from, uint64_t length);
 /* Before object_clone(): gives the owner's ticket all that belongs to its lease. */
 void lease_copy_to_ticket(const struct view *view, uint32_t index, uint64_t lease);
+/* Makes an object that the same slot holds a lease like that of the object `from`. */
+void lease_copy_to_object(const struct view *view, uint32_t from, uint64_t held);

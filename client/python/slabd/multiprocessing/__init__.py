@@ -1,13 +1,15 @@
-"""The standard multiprocessing module, with a Queue that passes arrays through shared memory."""
+"""The standard multiprocessing module, with queues and a Pool that use shared memory."""
 from __future__ import annotations
 
 import multiprocessing
 from typing import Any
 
-from ._pickling import Stacked
-from ._queue import DEFAULT_LIMIT_BYTES, Queue
+from .._channel import DEFAULT_LIMIT_BYTES
+from .._pickling import Stacked
+from ._pool import Pool
+from ._queue import JoinableQueue, Queue
 
-__all__ = ["Queue", "Stacked", "get_context"]
+__all__ = ["JoinableQueue", "Pool", "Queue", "Stacked", "get_context"]
 
 
 class _Context(multiprocessing.context.BaseContext):
@@ -21,10 +23,16 @@ class _Context(multiprocessing.context.BaseContext):
     def Queue(self, maxsize: int = 0) -> Any:
         return Queue(maxsize, self._limit_bytes)
 
+    def JoinableQueue(self, maxsize: int = 0) -> Any:
+        return JoinableQueue(maxsize, self._limit_bytes)
+
+    def Pool(self, *arguments: Any, **options: Any) -> Any:
+        return Pool(*arguments, **{"context": self, "limit_bytes": self._limit_bytes, **options})
+
 
 def get_context(method: str | None = None, *,
                 limit_bytes: int = DEFAULT_LIMIT_BYTES) -> multiprocessing.context.BaseContext:
-    """A context whose Queue is this module's, for a DataLoader and the like."""
+    """A context whose queues and Pool are this module's, for a DataLoader and the like."""
     return _Context(multiprocessing.get_context(method), limit_bytes)
 
 

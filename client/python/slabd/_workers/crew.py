@@ -1,0 +1,113 @@
+"""Starts workers when the manager asks, and tells it how each has ended.
+
+Under fork this runs in a process that is forked when the pool starts, so that a later worker
+inherits no results and no threads. Under the other methods it is a thread.
+"""
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+import traceback
+from multiprocessing import connection
+from typing import Any
+
+from .worker import Terms, leave_ctrl_c_to_the_parent, work
+
+# An order is one of these, or the index of a worker to start.
+_WAIT, _TERMINATE = "wait", "terminate"
+_SECONDS_BEFORE_KILLING = 1
+
+
+def _exitcode(worker: Any) -> int:
+    """Another thread's active_children() may have reaped it, and not yet have recorded that."""
+    worker.join()
+    while worker.exitcode is None:
+        time.sleep(0.001)
+    return int(worker.exitcode)
+
+
+def _terminate(workers: list[Any]) -> None:
+    deadline = time.monotonic() + _SECONDS_BEFORE_KILLING
+    for worker in workers:
+        worker.terminate()
+    for worker in workers:
+        worker.join(max(deadline - time.monotonic(), 0))
+        worker.kill()
+        worker.join()
+
+
+def _serve(link: Any, context: Any, terms: Terms, are_daemons: bool, parent: list[int]) -> None:
+    workers: dict[int, Any] = {}  # by index
+    is_waiting = False
+    try:
+        while workers or not is_waiting:
+            # A worker's own child may keep its sentinel open, so they are also looked at in turn.
+            ready = connection.wait([link, *parent, *(each.sentinel for each in workers.values())], 0.5)
+            if set(parent) & set(ready):
+                for worker in workers.values():
+                    worker.kill()
+                return
+            for index, worker in list(workers.items()):
+                if worker.sentinel in ready or (not ready and not worker.is_alive()):
+                    link.send((index, _exitcode(workers.pop(index))))
+            order = link.recv() if link in ready else None
+            if order == _TERMINATE:
+                return
+            is_waiting |= order == _WAIT
+            if isinstance(order, int):
+                worker = context.Process(target=work, args=(terms, order), daemon=are_daemons)
+                worker.start()
+                workers[order] = worker
+    except Exception:
+        with contextlib.suppress(OSError):
+            link.send(traceback.format_exc())
+    finally:
+        _terminate(list(workers.values()))
+        link.close()
+
+
+def _serve_as_process(parent_pid: int, *arguments: Any) -> None:
+    leave_ctrl_c_to_the_parent()
+    parent = os.pidfd_open(os.getppid())
+    if os.getppid() == parent_pid:
+        _serve(*arguments, [parent])  # type: ignore[call-arg]
+
+
+class Crew:
+    """The manager's side."""
+
+    def __init__(self, context: Any, terms: Terms, are_daemons: bool) -> None:
+        self.link, far = connection.Pipe()
+        arguments = far, context, terms, are_daemons
+        self._server: Any
+        if context.get_start_method() == "fork":
+            self._server = context.Process(target=_serve_as_process, args=(os.getpid(), *arguments))
+            with far:
+                self._server.start()
+        else:
+            self._server = threading.Thread(target=_serve, args=(*arguments, []), daemon=True,
+                                            name="slabd crew")
+            self._server.start()
+
+    def start_worker(self, index: int) -> None:
+        self.link.send(index)
+
+    def next_end(self) -> tuple[int, int]:
+        """A worker's index and exit code."""
+        try:
+            report: tuple[int, int] | str = self.link.recv()
+        except (EOFError, ConnectionResetError):
+            raise RuntimeError("the process that starts the workers has ended") from None
+        if isinstance(report, str):
+            raise RuntimeError(f"cannot start a worker:\n{report}")
+        return report
+
+    def dismiss(self, at_once: bool) -> None:
+        with contextlib.suppress(OSError):
+            self.link.send(_TERMINATE if at_once else _WAIT)
+
+    def join(self) -> None:
+        self._server.join()
+        self.link.close()
