@@ -44,9 +44,11 @@ uint64_t library_held_bytes(slabd_cache *cache, size_t above)
 	uint64_t bytes = 0;
 
 	for (uint32_t slab = 0, end = view_slab_end(view); slab < end; slab++) {
-		const struct size_class *class = &cache->classes[slab_class(view, slab)];
+		const struct size_class *class = slab_can_be_read(view, slab)
+							 ? &cache->classes[slab_class(view, slab)]
+							 : NULL;
 
-		if (class->size <= above || !slab_can_be_read(view, slab))
+		if (!class || class->size <= above)
 			continue;
 		for (uint32_t index = slab_start(&view->geometry, slab);
 		     index < slab_stop(view, slab); index++) {

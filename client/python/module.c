@@ -91,6 +91,8 @@ PyMODINIT_FUNC PyInit__native(void)
 		{ "write_parts", parts_write, METH_VARARGS },
 		{ "read_parts", parts_read, METH_VARARGS },
 		{ "fail", raise_outcome, METH_O },
+		{ "open_memory_file", open_memory_file, METH_NOARGS },
+		{ "open_parent", open_parent, METH_NOARGS },
 		{ "kill_after", kill_after, METH_O },
 		{ 0 },
 	};

@@ -100,7 +100,9 @@ PyObject *parts_measure(PyObject *module, PyObject *parts);
 PyObject *parts_write(PyObject *module, PyObject *arguments);
 PyObject *parts_read(PyObject *module, PyObject *arguments);
 
-/* timer.c */
+/* process.c */
+PyObject *open_memory_file(PyObject *module, PyObject *unused);
+PyObject *open_parent(PyObject *module, PyObject *unused);
 PyObject *kill_after(PyObject *module, PyObject *number);
 
 /* view.c */

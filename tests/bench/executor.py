@@ -39,7 +39,7 @@ def same(value):
 
 
 def sample(weights, number):
-    return weights[number * 4099]
+    return int(weights[number * 4099])
 
 
 def submitted(pool, value, count):

@@ -20,7 +20,11 @@ DIFFERENCES = {
         test_crash_during_result_pickle_on_worker test_error_at_task_unpickle test_exit_at_task_unpickle
         test_error_during_result_unpickle_in_result_handler
         test_exit_during_result_unpickle_in_result_handler""",
-    "the remote traceback is of multiprocessing's class": "test_traceback",
+    "the remote traceback is of multiprocessing's class": r"ExecutorTest\.test_traceback",
+    "max_tasks_per_child works under fork": "Fork[A-Z].*test_max_tasks_per_child",
+    "there are no chunks, whose first items could be lost": "test_imap_handle_iterable_exception",
+    "a Pool that is dropped is terminated with no warning": "test_resource_warning",
+    "put raises an error in pickling": "test_queue_feeder_donot_stop_onexc",
     "it starts a new interpreter, which has the standard classes": """
         test_submit_after_interpreter_shutdown test_interpreter_shutdown test_hang_issue39205""",
 }
@@ -36,7 +40,7 @@ def main():
     test.support.verbose = 0
     for name in "Queue", "JoinableQueue", "Pool":
         setattr(multiprocessing, name, getattr(slabd.multiprocessing, name))
-    reasons = {name: reason for reason, names in DIFFERENCES.items() for name in names.split()}
+    differing = "|".join(name + "$" for names in DIFFERENCES.values() for name in names.split())
     result, passed, private, wrong = unittest.TestResult(), 0, 0, 0
     modules = ["test.test_concurrent_futures", "test.test_multiprocessing_fork"]
     for case in cases(unittest.defaultTestLoader.loadTestsFromNames(modules)):
@@ -50,7 +54,7 @@ def main():
         problems = result.errors[before[0]:] + result.failures[before[1]:]
         if any(re.search(PRIVATE, text) for _, text in problems):
             private += 1
-        elif bool(problems) != (case._testMethodName in reasons):
+        elif bool(problems) != bool(re.search(differing, case.id())):
             wrong += 1
             print("FAILED" if problems else "PASSED UNEXPECTEDLY", case.id(),
                   *(text for _, text in problems), sep="\n", flush=True)

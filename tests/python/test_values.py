@@ -157,6 +157,16 @@ def test_a_label_does_not_keep_its_image_and_to_keep_images_never_fails():
     assert all((array == number).all() for number, array in enumerate(kept[1:]))
 
 
+def test_a_get_may_find_slabs_that_its_process_has_never_seen():
+    values = Queue(limit_bytes=16 << 30)
+    values.put(numpy.ones(MIB, "u1"))
+    if not (pid := os.fork()):
+        for _ in range(1500):
+            values.put(bytes(64 << 10))
+        os._exit(0)
+    assert os.waitpid(pid, 0)[1] == 0 and values.get().all()
+
+
 def test_with_its_daemon_gone_a_put_says_so():
     with slabd.private_daemon():
         values = Queue()

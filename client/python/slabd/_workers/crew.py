@@ -13,6 +13,7 @@ import traceback
 from multiprocessing import connection
 from typing import Any
 
+from .._native import open_parent
 from .worker import Terms, leave_ctrl_c_to_the_parent, work
 
 # An order is one of these, or the index of a worker to start.
@@ -70,7 +71,7 @@ def _serve(link: Any, context: Any, terms: Terms, are_daemons: bool, parent: lis
 
 def _serve_as_process(parent_pid: int, *arguments: Any) -> None:
     leave_ctrl_c_to_the_parent()
-    parent = os.pidfd_open(os.getppid())
+    parent = open_parent()
     if os.getppid() == parent_pid:
         _serve(*arguments, [parent])  # type: ignore[call-arg]
 

@@ -19,7 +19,7 @@ from typing import Any
 
 from .._channel import Channel, End
 from .._descriptor import Descriptor
-from .._native import Object, kill_after
+from .._native import Object, kill_after, open_memory_file
 from .._pickling import to_parts
 
 # A worker's slot, which the manager reads after its death. Its task's number is 0 between tasks.
@@ -31,7 +31,7 @@ RETURNED, RAISED, RESULT_UNSENT = range(3)
 
 class Slots:
     def __init__(self, count: int) -> None:
-        self._size, self._file = count * _SLOT_WORDS * 8, Descriptor(os.memfd_create("slabd-workers"))
+        self._size, self._file = count * _SLOT_WORDS * 8, Descriptor(open_memory_file())
         os.ftruncate(self._file.number, self._size)
 
     def map(self) -> list[memoryview]:
