@@ -86,7 +86,8 @@ def ray_submitted(ray, value, count):
 def open_peers(stack):
     """The standard pools fork first, while there are no threads."""
     peers = {"Pool": stack.enter_context(FORK.Pool(WORKERS))}
-    for name, kind in ("ProcessPoolExecutor", concurrent.futures.ProcessPoolExecutor), ("slabd", slabd.Executor):
+    for name, kind in [("ProcessPoolExecutor", concurrent.futures.ProcessPoolExecutor),
+                       ("slabd", slabd.Executor)]:
         peers[name] = stack.enter_context(kind(WORKERS, FORK))
         peers[name].submit(abs, 1).result()
     if has("joblib"):
@@ -122,7 +123,8 @@ def rows():
 
 def starts_a_second(kind):
     environment = {name: value for name, value in os.environ.items() if name != "SLABD_SOCKET"}
-    return 1 / float(subprocess.check_output([sys.executable, "-c", STARTS.format(kind)], env=environment))
+    seconds = subprocess.check_output([sys.executable, "-c", STARTS.format(kind)], env=environment)
+    return 1 / float(seconds)
 
 
 def main():
@@ -140,7 +142,8 @@ def main():
                 way(peers[peer], value, count // divisor)
                 rates[name, peer].append(count // divisor / (time.perf_counter() - started))
     for _ in range(rounds):
-        for peer, kind in ("slabd", "slabd.Executor"), ("ProcessPoolExecutor", "concurrent.futures.ProcessPoolExecutor"):
+        for peer, kind in [("slabd", "slabd.Executor"),
+                           ("ProcessPoolExecutor", "concurrent.futures.ProcessPoolExecutor")]:
             rates["starts, with its own daemon", peer].append(starts_a_second(kind))
     for name, samples in rates.items():
         print(json.dumps(["tasks a second", *name, statistics.median(samples)]))

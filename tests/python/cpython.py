@@ -44,7 +44,8 @@ def main():
     result, passed, private, wrong = unittest.TestResult(), 0, 0, 0
     modules = ["test.test_concurrent_futures", "test.test_multiprocessing_fork"]
     for case in cases(unittest.defaultTestLoader.loadTestsFromNames(modules)):
-        if not re.fullmatch(CLASSES, type(case).__name__) or not re.search("|".join(sys.argv[1:]), case.id()):
+        if not (re.fullmatch(CLASSES, type(case).__name__)
+                and re.search("|".join(sys.argv[1:]), case.id())):
             continue
         faulthandler.dump_traceback_later(100, exit=True)
         before = len(result.errors), len(result.failures)
@@ -59,8 +60,8 @@ def main():
             print("FAILED" if problems else "PASSED UNEXPECTEDLY", case.id(),
                   *(text for _, text in problems), sep="\n", flush=True)
         passed += not problems
-    print(f"{result.testsRun} tests: {passed} pass, {private} need private attributes, {wrong} are wrong, "
-          "and the rest differ on purpose")
+    print(f"{result.testsRun} tests: {passed} pass, {private} need private attributes, "
+          f"{wrong} are wrong, and the rest differ on purpose")
     sys.exit(wrong or not result.testsRun)
 
 

@@ -96,7 +96,8 @@ def pid_after_a_while(number):
 def test_workers_may_be_killed_at_any_moment():
     choices, killed = random.Random(1), set()
     with slabd.Executor(3, retries=1000) as pool:
-        for expected, (number, pid) in enumerate(pool.map(pid_after_a_while, range(3000), buffersize=20)):
+        results = pool.map(pid_after_a_while, range(3000), buffersize=20)
+        for expected, (number, pid) in enumerate(results):
             assert number == expected
             if pid not in killed and choices.random() < 0.02:
                 killed.add(pid)
@@ -139,7 +140,8 @@ def test_what_cannot_be_passed_fails_its_future_alone():
 
 def test_more_can_be_submitted_and_kept_than_fits():
     with slabd.Executor(2, limit_bytes=8 * MIB) as pool:
-        futures = [pool.submit(numpy.negative, numpy.full(MIB // 8 * (1 + n % 7), n)) for n in range(60)]
+        futures = [pool.submit(numpy.negative, numpy.full(MIB // 8 * (1 + n % 7), n))
+                   for n in range(60)]
         results = [future.result() for future in futures]
         stored = [pool.put(result) for result in results]
         assert list(pool.map(numpy.max, stored)) == [-n for n in range(60)]

@@ -265,8 +265,9 @@ if __name__ == "__main__":
 def test_with_no_set_up_a_daemon_lasts_as_long_as_any_of_its_users(tmp_path_factory, method):
     directory = tmp_path_factory.mktemp("t")
     (directory / "program.py").write_text(OUTLIVES_ITS_PARENT)
-    assert subprocess.check_output([sys.executable, directory / "program.py", method],
-                                   env=environment_with_no_daemon(directory)) == b"early 1048576.0 False\n"
+    output = subprocess.check_output([sys.executable, directory / "program.py", method],
+                                     env=environment_with_no_daemon(directory))
+    assert output == b"early 1048576.0 False\n"
     eventually(lambda: not list(directory.glob("slabd-*")))
 
 

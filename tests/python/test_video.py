@@ -31,7 +31,8 @@ def video(tmp_path_factory):
         for at, seconds in enumerate(times):
             name = f"{len(expected):06}-{round(float(seconds) * 1e6)}us-{width}x{height}.yuv"
             expected[name] = raw[at * size:(at + 1) * size]
-    (directory / "whole.ts").write_bytes(b"".join(path.read_bytes() for path in sorted(directory.iterdir())))
+    whole = b"".join(path.read_bytes() for path in sorted(directory.iterdir()))
+    (directory / "whole.ts").write_bytes(whole)
     assert len(set(expected.values())) == FRAMES
     return directory / "whole.ts", expected
 
@@ -59,7 +60,8 @@ def test_every_frame_is_recorded_though_each_stage_is_killed_and_a_detector_stop
         eventually(lambda: any(queue["name"] == "detect" and queue["leased"] for queue
                                in slabd.connect().call("io.slabd.ListQueues")["queues"]))
         stopped.send_signal(signal.SIGSTOP)
-        stages |= {name: subprocess.Popen(commands[name], stdout=log) for name in ["recorder", "detector"]}
+        stages |= {name: subprocess.Popen(commands[name], stdout=log)
+                   for name in ["recorder", "detector"]}
         for turn, name in enumerate(dice.sample(list(commands) * 4, 16)):
             eventually(lambda: len(list(tmp_path.glob("*.yuv"))) >= 8 * turn)
             stages[name].kill()
@@ -87,7 +89,8 @@ def test_the_script_ends_by_itself_while_a_slow_viewer_skips_frames(tmp_path, vi
     path, expected = video
     said = subprocess.check_output(["client/examples/video.sh", path, tmp_path], text=True, timeout=60)
     assert recorded_in(tmp_path) == expected and detected_in(said) == set(range(FRAMES))
-    seen = [tuple(map(int, frame)) for frame in re.findall(r"showing frame (\d+) .* skipping (\d+)", said)]
+    shown = re.findall(r"showing frame (\d+) .* skipping (\d+)", said)
+    seen = [tuple(map(int, frame)) for frame in shown]
     assert all(later - earlier == skipped + 1 for (earlier, _), (later, skipped) in zip(seen, seen[1:]))
 
 

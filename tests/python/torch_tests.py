@@ -50,8 +50,9 @@ def test_a_tensor_from_dlpack_keeps_its_object():
 
 
 @pytest.mark.filterwarnings("ignore:The given")
-@pytest.mark.parametrize("view", [lambda obj: torch.frombuffer(obj, dtype=torch.uint8), torch.from_dlpack,
-                                  lambda obj: torch.asarray(obj, dtype=torch.uint8)])
+@pytest.mark.parametrize("view", [
+    torch.from_dlpack, lambda obj: torch.frombuffer(obj, dtype=torch.uint8),
+    lambda obj: torch.asarray(obj, dtype=torch.uint8)])
 def test_a_tensor_keeps_its_object_and_a_write_to_a_borrow_is_private(view):
     cache = slabd.connect().create("c", object_size=MIB, zero=True)
     with cache.acquire() as obj:
@@ -65,7 +66,7 @@ def test_a_tensor_keeps_its_object_and_a_write_to_a_borrow_is_private(view):
 class Tensors:
     @staticmethod
     def make(choices):
-        dtype = choices.choice([torch.uint8, torch.bfloat16, torch.float32, torch.int64, torch.complex64])
+        dtype = choices.choice([torch.uint8, torch.bfloat16, torch.float, torch.long, torch.cfloat])
         rows = choices.choice([2, 7, 9000])
         base = (torch.arange(rows * 24) % 100 + choices.randrange(9)).to(dtype).reshape(rows, 2, 3, 4)
         layouts = [base, base[:0], base[1], base[1:, :, ::2], base.transpose(0, 3), base[0, 0, 0, 0],
@@ -117,7 +118,8 @@ def test_every_kind_of_tensor_outlives_its_producer(kind):
 
 
 def test_only_what_is_used_travels_and_what_the_user_has_shared_stays_so():
-    values, large, shared = slabd.multiprocessing.Queue(limit_bytes=MIB), torch.ones(4096, 4096), torch.ones(1)
+    values = slabd.multiprocessing.Queue(limit_bytes=MIB)
+    large, shared = torch.ones(4096, 4096), torch.ones(1)
     tied = labelled(large[5])
     values.put((large[0], large[-1], tied, torch.nn.Parameter(large[5]), large.clone()[:, 0],
                 pyarrow.array(range(MIB))[7:9], shared.share_memory_()))

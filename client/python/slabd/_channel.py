@@ -33,7 +33,8 @@ def check_limit(limit_bytes: int) -> None:
 
 def create_cache(purpose: str, **options: int) -> _cache.Cache:
     connection = _cache._shared_connection((_shared_daemon.socket_path(), 5))
-    return connection.create(f"{purpose}-{os.getpid()}-{os.urandom(6).hex()}", temporary=True, **options)
+    name = f"{purpose}-{os.getpid()}-{os.urandom(6).hex()}"
+    return connection.create(name, temporary=True, **options)
 
 
 def largest_object(limit_bytes: int) -> int:

@@ -26,3 +26,20 @@ class Descriptor:
 
 def _inherited(passed: Any) -> Descriptor:
     return Descriptor(passed.detach())
+
+
+_os: Any = os  # Older type stubs lack eventfd.
+
+
+class Counter:
+    """A count in the kernel. Its descriptor is readable while that is above zero."""
+
+    def __init__(self, by_ones: bool = False) -> None:
+        self.descriptor = Descriptor(_os.eventfd(0, _os.EFD_NONBLOCK | _os.EFD_SEMAPHORE * by_ones))
+
+    def add(self) -> None:
+        _os.eventfd_write(self.descriptor.number, 1)
+
+    def take(self) -> None:
+        """Takes all, or with `by_ones` one. At zero it raises BlockingIOError."""
+        _os.eventfd_read(self.descriptor.number)

@@ -68,7 +68,7 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if kind is types.FunctionType or kind is type:
+        if kind in (types.FunctionType, type):
             return NotImplemented
         if _is_plain_array(value):
             order = "F" if value.flags.fnc else "C"

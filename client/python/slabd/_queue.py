@@ -68,7 +68,8 @@ class Queue:
         """
         iterator, count = iter(objects), 0
         while not (count and self._open().is_full()):
-            _, obj = self._unsent.get(id(iterator)) or (None, next(iterator, None))
+            unsent = self._unsent.get(id(iterator))
+            obj = unsent[1] if unsent else next(iterator, None)
             if obj is None:
                 break
             if iterator is objects:

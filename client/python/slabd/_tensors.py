@@ -107,7 +107,8 @@ class _Storage:
 
     def _stretches(self) -> list[_Stretch]:
         stretches: list[_Stretch] = []
-        for number, tensor in sorted(enumerate(self.tensors), key=lambda each: each[1].data_ptr()):
+        for _, number in sorted((each.data_ptr(), at) for at, each in enumerate(self.tensors)):
+            tensor = self.tensors[number]
             last = sum((length - 1) * step for length, step in zip(tensor.shape, tensor.stride()))
             start = tensor.storage_offset() * tensor.element_size()
             if not stretches or start > stretches[-1].end:

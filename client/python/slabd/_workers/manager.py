@@ -25,7 +25,7 @@ from multiprocessing.pool import RemoteTraceback  # type: ignore[attr-defined]
 from typing import Any
 
 from .._channel import Channel, check_limit
-from .._descriptor import Descriptor
+from .._descriptor import Counter
 from .._native import Object, fail
 from .._parts import Parts
 from .._pickling import to_parts
@@ -67,14 +67,14 @@ class Options:
             raise ValueError(f"retries must be a whole number, 0 or more, not {self.retries!r}")
         timeout = self.task_timeout
         if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
-            raise ValueError(f"task_timeout must be None or a number of seconds above 0, not {timeout!r}")
+            raise ValueError(f"task_timeout must be None or seconds above 0, not {timeout!r}")
 
 
 class Manager:
     def __init__(self, options: Options) -> None:
         self._options, self._pid = options, os.getpid()
         self._lock = threading.RLock()  # A finalizer may close the pool from within any call.
-        self._wake_up = Descriptor(os.eventfd(0, os.EFD_NONBLOCK))
+        self._wake_up = Counter()
         self._thread: threading.Thread | None = None
         self._pending: collections.deque[Task] = collections.deque()
         self._feeders = 0
@@ -90,9 +90,6 @@ class Manager:
                 self._at_exit = util.Finalize(None, self._finish_at_exit, exitpriority=_EXIT_PRIORITY)
                 self._thread.start()
 
-    def _wake(self) -> None:
-        os.eventfd_write(self._wake_up.number, 1)
-
     def submit(self, tasks: Iterable[Task], by_feeder: bool = False) -> bool:
         """Returns false if the pool has been closed."""
         if self._pid != os.getpid():
@@ -106,29 +103,30 @@ class Manager:
             was_idle = not self._pending
             self._pending.extend(tasks)
             if was_idle:
-                self._wake()
+                self._wake_up.add()
         return True
 
     def count_feeder(self, change: int) -> None:
         """The pool does not end while a thread may still submit to it."""
         with self._lock:
             self._feeders += change
-        self._wake()
+        self._wake_up.add()
 
     def note_cancellations(self) -> None:
         self._has_cancellations = True
-        self._wake()
+        self._wake_up.add()
 
     def close(self, cancel: bool = False) -> None:
         with self._lock:
             self.is_closed = True
             self._cancels_all |= cancel
-        self.note_cancellations() if cancel else self._wake()
+            self._has_cancellations |= cancel
+        self._wake_up.add()
 
     def terminate(self) -> None:
         with self._lock:
             self.is_closed = self.is_terminated = True
-        self._wake()
+        self._wake_up.add()
 
     def join(self) -> None:
         if not self._thread or self._pid != os.getpid() or self._thread is threading.current_thread():
@@ -203,7 +201,7 @@ class _Run:
             self._results.native.fd(select.POLLIN): self._collect,
             self._returned.fd(select.POLLIN): self._collect_returned,
             self._crew.link.fileno(): lambda: self._note_end(*self._crew.next_end()),
-            manager._wake_up.number: lambda: os.eventfd_read(manager._wake_up.number)}
+            manager._wake_up.descriptor.number: manager._wake_up.take}
         for descriptor in handlers:
             poll.register(descriptor, select.POLLIN)
         while True:
@@ -364,7 +362,10 @@ class _Run:
             task.returned = task.references = task.call = None
             if not manager._breakage:
                 terminated = BrokenProcessPool(f"the {self._options.user} was terminated")
-                task.abandon(terminated) if task.has_started else task.cancel()
+                if task.has_started:
+                    task.abandon(terminated)
+                else:
+                    task.cancel()
             elif task.has_started or task.start():
                 task.finish(False, manager._broken())
 

@@ -57,7 +57,7 @@ class Stored(Reference):
 
 def _bytes_of(piece: Any) -> bytes:
     """NumPy gives no memoryview of some types."""
-    return piece.tobytes() if hasattr(piece, "tobytes") else bytes(piece)
+    return bytes(piece.tobytes() if hasattr(piece, "tobytes") else piece)
 
 
 def _revoke(pid: int, cache: _cache.Cache, handle: int) -> None:

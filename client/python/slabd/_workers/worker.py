@@ -69,7 +69,7 @@ def _end_with_starter() -> None:
         os._exit(1)
 
 
-def _failure(kind: int, error: BaseException, detail: str = "") -> tuple[Any, ...]:
+def _failure(kind: int, error: BaseException, detail: str = "") -> tuple[int, Any]:
     """The error has a pickle of its own, so that its traceback arrives even if that fails."""
     text = "".join(traceback.format_exception(error))
     try:

@@ -27,7 +27,8 @@ class _Context(multiprocessing.context.BaseContext):
         return JoinableQueue(maxsize, self._limit_bytes)
 
     def Pool(self, *arguments: Any, **options: Any) -> Any:
-        return Pool(*arguments, **{"context": self, "limit_bytes": self._limit_bytes, **options})
+        options = {"context": self, "limit_bytes": self._limit_bytes, **options}
+        return Pool(*arguments, **options)
 
 
 def get_context(method: str | None = None, *,

@@ -2,7 +2,6 @@
 from __future__ import annotations
 
 import math
-import os
 import queue
 import select
 import time
@@ -11,7 +10,7 @@ from multiprocessing import context
 from typing import Any
 
 from .._channel import DEFAULT_LIMIT_BYTES, Channel, End
-from .._descriptor import Descriptor
+from .._descriptor import Counter, Descriptor
 from .._pickling import to_parts
 
 _DEPTH_MAX = 1 << 20
@@ -109,10 +108,10 @@ class JoinableQueue(Queue):
 
     def __init__(self, maxsize: int = 0, limit_bytes: int = DEFAULT_LIMIT_BYTES) -> None:
         super().__init__(maxsize, limit_bytes)
-        self._unfinished = Descriptor(os.eventfd(0, os.EFD_SEMAPHORE | os.EFD_NONBLOCK))
+        self._unfinished = Counter(by_ones=True)
 
     def put(self, obj: Any, block: bool = True, timeout: float | None = None) -> None:
-        os.eventfd_write(self._unfinished.number, 1)
+        self._unfinished.add()
         try:
             super().put(obj, block, timeout)
         except BaseException:
@@ -121,14 +120,14 @@ class JoinableQueue(Queue):
 
     def task_done(self) -> None:
         try:
-            os.eventfd_read(self._unfinished.number)
+            self._unfinished.take()
         except BlockingIOError:
             raise ValueError("task_done() called too many times") from None
 
     def join(self) -> None:
         """The kernel can wake nobody when its count reaches zero, so this looks now and then."""
         unfinished, pause = select.poll(), _JOIN_PAUSE_MIN_SECONDS
-        unfinished.register(self._unfinished.number, select.POLLIN)
+        unfinished.register(self._unfinished.descriptor.number, select.POLLIN)
         while unfinished.poll(0):
             time.sleep(pause)
             pause = min(2 * pause, _JOIN_PAUSE_MAX_SECONDS)
