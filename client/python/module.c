@@ -93,6 +93,7 @@ PyMODINIT_FUNC PyInit__native(void)
 		{ "fail", raise_outcome, METH_O },
 		{ "open_memory_file", open_memory_file, METH_NOARGS },
 		{ "open_parent", open_parent, METH_NOARGS },
+		{ "aligned_copy", aligned_copy, METH_O },
 		{ "kill_after", kill_after, METH_O },
 		{ 0 },
 	};

@@ -125,6 +125,7 @@ struct python_view {
 
 struct python_view *view_new(PyObject *keeps, char *data, size_t size);
 struct python_view *view_of_copy(const char *data, size_t size);
+PyObject *aligned_copy(PyObject *module, PyObject *bytes);
 
 /* queue.c */
 PyObject *queue_new(PyObject *cache, PyObject *arguments);

@@ -1,47 +1,9 @@
-/* slabd.Object. Arguments are converted before any check, since converting can run Python code. */
-#include "native.h"
+/* The views of a slabd.Object, and when it is given back. */
+#include "object.h"
 
 #include <structmember.h>
 
 #include "library.h"
-
-#define READERS_MAX 1024
-
-struct object {
-	PyObject base;
-	/* Kept to the end: numpy.ndarray(buffer=...) keeps us, but gives its view straight back. */
-	PyObject *mapping;
-	PyObject *cache; /* until it is GONE */
-	/*
-	 * Until it is acknowledged, the queue that it goes back to. Once one that allows no repeats
-	 * is closed, it is only the name, so that the queue can be destroyed.
-	 */
-	PyObject *lessor;
-	PyObject *weak_references;
-	struct slabd_object object;
-	PyObject *meta;
-	uint64_t sequence, reply_to;
-	uint32_t deliveries, dropped;
-	bool died, requeued;
-	bool has_failed; /* its with block ended in an exception */
-	bool must_stay; /* its address shows private pages, so only the attachment's end may free it
-			 */
-	Py_ssize_t views;
-	bool has_endless_view; /* one of those; see view_begin() */
-	Py_ssize_t values;     /* that were loaded from it, and still share its pages */
-	unsigned detachments;  /* how often its values have been given pages of their own */
-	/* What its views show: its own bytes, or for a read-only object a private view or copy. */
-	struct region region;
-	struct python_view *copy;
-	unsigned fork_depth;
-	bool readonly;
-	bool is_being_sent; /* by a thread that waits for room; it counts as a view too */
-	enum {
-		OURS,
-		OURS_UNTIL_THE_LAST_VIEW,
-		GONE
-	} state;
-};
 
 static int give_back(PyObject *cache, PyObject *lessor, slabd_handle handle, bool has_failed)
 {
@@ -103,7 +65,7 @@ static void contents_end(struct object *self)
 	Py_CLEAR(self->copy);
 }
 
-static void mark_gone(struct object *self)
+void mark_gone(struct object *self)
 {
 	self->state = GONE;
 	contents_end(self);
@@ -130,7 +92,7 @@ static int let_go_if_unseen(struct object *self)
 		       : 0;
 }
 
-static int view_end(struct object *self)
+int view_end(struct object *self)
 {
 	if (!--self->views && self->region.kind != REGION_COPY_ON_WRITE && !self->copy)
 		contents_end(self);
@@ -149,7 +111,7 @@ static bool values_detach(struct object *self)
 }
 
 /* Before the object changes, or leaves us. */
-static bool check_values_detached(struct object *self)
+bool check_values_detached(struct object *self)
 {
 	return !self->values || values_detach(self) || PyErr_NoMemory();
 }
@@ -220,7 +182,7 @@ static void object_free(struct object *self)
 	instance_free((PyObject *)self);
 }
 
-static bool check_ours(const struct object *self)
+bool check_ours(const struct object *self)
 {
 	const bool ours = self->state == OURS && !self->is_being_sent;
 
@@ -229,7 +191,7 @@ static bool check_ours(const struct object *self)
 	return ours;
 }
 
-static bool check_no_views(const struct object *self)
+bool check_no_views(const struct object *self)
 {
 	if (self->is_being_sent)
 		return check_ours(self);
@@ -245,7 +207,7 @@ static bool check_no_views(const struct object *self)
 	return !self->views;
 }
 
-static bool check_not_inherited(const struct object *self)
+bool check_not_inherited(const struct object *self)
 {
 	if (is_inherited(self))
 		PyErr_SetString(
@@ -448,107 +410,6 @@ static PyObject *object_abandon(struct object *self, PyObject *unused)
 	return none_or_error(LOCKED(self, let_go_after_views(self, false)));
 }
 
-static bool hand_off_begin(struct object *self)
-{
-	if (!check_not_inherited(self) || !check_ours(self) || !check_no_views(self) ||
-	    !check_values_detached(self))
-		return false;
-	self->is_being_sent = true;
-	self->views++;
-	return true;
-}
-
-static bool hand_off_end(struct object *self, int result)
-{
-	if (result >= 0)
-		mark_gone(self);
-	self->is_being_sent = false;
-	view_end(self);
-	return result >= 0;
-}
-
-/* Until it is followed by sent(), no other thread can use the object or give it up. */
-static bool prepare_to_send(struct object *self, PyObject *length, uint64_t *ret)
-{
-	*ret = self->object.size;
-	return (length == Py_None || to_uint64(length, ret)) && LOCKED(self, hand_off_begin(self));
-}
-
-static bool sent(struct object *self, int result)
-{
-	return LOCKED(self, hand_off_end(self, result));
-}
-
-static PyObject *handle_if_sent(struct object *self, int result)
-{
-	return sent(self, result) ? PyLong_FromUnsignedLongLong(self->object.handle)
-				  : raise_error(result);
-}
-
-PyObject *object_send(PyObject *object, slabd_queue *queue, PyObject *length,
-		      const struct slabd_envelope *envelope, int timeout_ms)
-{
-	struct object *self = (struct object *)object;
-	const slabd_handle handle = self->object.handle;
-	uint64_t size;
-	int r;
-
-	if (!prepare_to_send(self, length, &size))
-		return NULL;
-	r = WITHOUT_GIL(envelope ? slabd_send_envelope(queue, handle, size, envelope, timeout_ms)
-				 : slabd_send(queue, handle, size, timeout_ms));
-	sent(self, r);
-	return outcome_of(r);
-}
-
-/* The request has a copy of its metadata, so it may have been released. */
-static PyObject *object_reply_within(struct object *self, PyObject *arguments)
-{
-	const struct slabd_message request = { .meta = PyBytes_AsString(self->meta),
-					       .meta_size = PyBytes_Size(self->meta),
-					       .reply_to = self->reply_to };
-	struct object *answer;
-	PyObject *length;
-	int timeout_ms, r;
-	uint64_t size;
-
-	if (!PyArg_ParseTuple(arguments, "O!Oi", object_type, &answer, &length, &timeout_ms) ||
-	    !prepare_to_send(answer, length, &size))
-		return NULL;
-	r = WITHOUT_GIL(slabd_reply(cache_of(answer->cache), &request, answer->object.handle, size,
-				    timeout_ms));
-	sent(answer, r);
-	return outcome_of(r);
-}
-
-/* A view that can be written through would change what the clone's readers see. */
-static PyObject *clone_make(struct object *self, uint64_t length)
-{
-	struct slabd_message clone = { 0 };
-	int r;
-
-	if (!check_ours(self) || (!self->readonly && !check_no_views(self)))
-		return NULL;
-	r = slabd_clone(cache_of(self->cache), self->object.handle, length, &clone.object);
-	if (r < 0)
-		return raise_error(r);
-	self->readonly = true;
-	self->object.data = clone.object.data;
-	return object_new(self->cache, &clone, true, NULL);
-}
-
-static PyObject *object_clone(struct object *self, PyObject *arguments, PyObject *keywords)
-{
-	static char *names[] = { "length", NULL };
-	uint64_t size = self->object.size;
-	PyObject *length = Py_None;
-
-	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O", names, &length) ||
-	    (length != Py_None && !to_uint64(length, &size)))
-		return NULL;
-	return LOCKED(self, clone_make(self, size));
-}
-
 static PyObject *let_queue_go(struct object *self, PyObject *queue)
 {
 	PyObject *lessor = self->lessor;
@@ -567,72 +428,6 @@ static PyObject *let_queue_go(struct object *self, PyObject *queue)
 static PyObject *object_let_queue_go(struct object *self, PyObject *queue)
 {
 	return LOCKED(self, let_queue_go(self, queue));
-}
-
-static PyObject *object_offer(struct object *self, PyObject *arguments, PyObject *keywords)
-{
-	static char *names[] = { "to", "length", NULL };
-	slabd_peer taker = SLABD_ANYONE;
-	PyObject *length = Py_None;
-	uint64_t size;
-
-	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O&$O", names, to_uint64, &taker,
-					 &length) ||
-	    !prepare_to_send(self, length, &size))
-		return NULL;
-	return handle_if_sent(self,
-			      slabd_offer(cache_of(self->cache), self->object.handle, size, taker));
-}
-
-struct readers {
-	size_t count;
-	slabd_peer peers[READERS_MAX + 1]; /* one too many is for the library to refuse */
-};
-
-static int to_readers(PyObject *iterable, void *ret)
-{
-	PyObject *iterator = PyObject_GetIter(iterable), *item;
-	struct readers *readers = ret;
-
-	readers->count = 0;
-	while (!PyErr_Occurred() && readers->count <= READERS_MAX &&
-	       (item = PyIter_Next(iterator))) {
-		to_uint64(item, &readers->peers[readers->count++]);
-		Py_DECREF(item);
-	}
-	Py_XDECREF(iterator);
-	return !PyErr_Occurred();
-}
-
-static PyObject *object_share(struct object *self, PyObject *arguments, PyObject *keywords)
-{
-	static char *names[] = { "readers", "length", NULL };
-	PyObject *length = Py_None;
-	struct readers readers;
-	uint64_t size;
-	int r;
-
-	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&|$O", names, to_readers, &readers,
-					 &length) ||
-	    !prepare_to_send(self, length, &size))
-		return NULL;
-	r = slabd_share(cache_of(self->cache), self->object.handle, size, readers.peers,
-			readers.count);
-	return sent(self, r) ? PyLong_FromLong(r) : raise_error(r);
-}
-
-static PyObject *object_publish(struct object *self, PyObject *arguments, PyObject *keywords)
-{
-	static char *names[] = { "length", "persist", NULL };
-	PyObject *length = Py_None;
-	int persist = false;
-	uint64_t size;
-
-	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$Op", names, &length, &persist) ||
-	    !prepare_to_send(self, length, &size))
-		return NULL;
-	return handle_if_sent(self, slabd_publish(cache_of(self->cache), self->object.handle, size,
-						  persist ? SLABD_PERSIST : 0));
 }
 
 /* Calls a function that is written in Python, with the object as its first argument. */
@@ -687,21 +482,21 @@ static Py_ssize_t object_length(struct object *self)
 static PyMethodDef methods[] = {
 	{ "release", METHOD(object_release), METH_NOARGS,
 	  "Gives the object back, if that has not been done." },
-	{ "offer", METHOD(object_offer), METH_VARARGS | METH_KEYWORDS,
+	{ "offer", METHOD(method_offer), METH_VARARGS | METH_KEYWORDS,
 	  "Hands it to one taker, or to anyone. Returns the handle to send." },
-	{ "share", METHOD(object_share), METH_VARARGS | METH_KEYWORDS,
+	{ "share", METHOD(method_share), METH_VARARGS | METH_KEYWORDS,
 	  "Lets each reader borrow it once. Returns how many are alive; send them `handle`." },
-	{ "publish", METHOD(object_publish), METH_VARARGS | METH_KEYWORDS,
+	{ "publish", METHOD(method_publish), METH_VARARGS | METH_KEYWORDS,
 	  "Lets anyone borrow it until it is revoked. Returns the handle to send." },
 	{ "requeue", METHOD(object_requeue), METH_NOARGS,
 	  "Gives a received object back to its queue, unfinished." },
 	{ "acknowledge", METHOD(object_acknowledge), METH_NOARGS,
 	  "Ends the lease: the message will not come again, and the object stays yours." },
-	{ "clone", METHOD(object_clone), METH_VARARGS | METH_KEYWORDS,
+	{ "clone", METHOD(method_clone), METH_VARARGS | METH_KEYWORDS,
 	  "clone(length=None): a second, read-only reference. This one becomes read-only too." },
 	{ "reply", METHOD(object_reply), METH_VARARGS | METH_KEYWORDS,
 	  "reply(answer, timeout=None, *, length=None): sends the answer to whoever asked." },
-	{ "_reply", METHOD(object_reply_within), METH_VARARGS },
+	{ "_reply", METHOD(method_reply_within), METH_VARARGS },
 	{ "_let_queue_go", METHOD(object_let_queue_go), METH_O },
 	{ "array", METHOD(object_array), METH_VARARGS | METH_KEYWORDS,
 	  "array(dtype='uint8', shape=None): a NumPy view, which keeps the object." },

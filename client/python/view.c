@@ -32,6 +32,13 @@ struct python_view *view_of_copy(const char *data, size_t size)
 	return self;
 }
 
+PyObject *aligned_copy(PyObject *module, PyObject *bytes)
+{
+	const char *data = PyBytes_AsString(bytes);
+
+	return data ? (PyObject *)view_of_copy(data, PyBytes_Size(bytes)) : NULL;
+}
+
 static void view_free(struct python_view *self)
 {
 	const bool is_reusable = region_end(&self->region);

@@ -107,7 +107,8 @@ static void check_queues(slabd_cache *cache, bool has_late_message)
 
 	struct slabd_message repeat;
 
-	assert_int_equal(queue_count("jobs", "redeliveries"), 1);
+	/* A sweep counts first, so one that is killed just then counts again. */
+	assert_in_range(queue_count("jobs", "redeliveries"), 1, 2);
 	repeat = expect_message(cache, jobs, 'a', 10);
 	assert_int_equal(repeat.deliveries, 2);
 	assert_int_equal(repeat.sequence, SCENE_FIRST_SEQUENCE);

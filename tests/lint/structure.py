@@ -35,8 +35,8 @@ USES: dict[str, list[str]] = {
 # A cache's life calls on its memory, its peers and its queues, and those work on a struct cache.
 PART_OF = dict.fromkeys(["daemon/memory", "daemon/peers", "daemon/queue"], "daemon/cache")
 # Each of these declares the functions of its whole folder.
-SHARED_HEADERS = {Path("client/python/native.h"), Path("client/cli/verbs.h"),
-                  Path("daemon/methods/methods.h")}
+SHARED_HEADERS = {Path("client/python/native.h"), Path("client/python/object.h"),
+                  Path("client/cli/verbs.h"), Path("daemon/methods/methods.h")}
 FILES_IN_A_FOLDER_MAX = 30
 WRITES_A_WORD = re.compile(
     r"(word_swap|atomic_(store|exchange|fetch|compare)\w*)\(\s*&?[\w.>-]*\b(words|tickets)\b")

@@ -1,6 +1,7 @@
 """slabd.Executor. "make python-cpython" also runs CPython's own tests against it."""
 import asyncio
 import concurrent.futures
+import dataclasses
 import multiprocessing
 import os
 import pickle
@@ -114,6 +115,16 @@ def raise_stubborn():
     raise Stubborn(1, 2)
 
 
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception):
+    def __reduce__(self):
+        return Frozen, ()
+
+
+def raise_frozen():
+    raise Frozen
+
+
 class Unloadable:
     def __init__(self, how=fail):
         self.how = how
@@ -134,6 +145,7 @@ def test_what_cannot_be_passed_fails_its_future_alone():
                 ((Unloadable, sys.exit), SystemExit, "^$")]:
             with pytest.raises(kind, match=words):
                 pool.submit(*call).result()
+        assert type(pool.submit(raise_frozen).exception()) is Frozen
         assert 'raise KeyError("the cause")' in str(pool.submit(fail).exception().__cause__)
         assert len(pool.submit(bytes, MIB - 200).result()) == MIB - 200
 
@@ -151,6 +163,7 @@ def test_more_can_be_submitted_and_kept_than_fits():
 
 def sum_and_spoil(nested):
     total = int(nested["weights"].sum())
+    assert nested["weights"].ctypes.data % 64 == 0
     nested["weights"][:] = 9
     return total
 
@@ -194,6 +207,13 @@ def test_what_has_not_started_can_be_cancelled(tmp_path):
     assert not (tmp_path / "runs").exists() and (tmp_path / "later").read_text() == ".."
     with pytest.raises(RuntimeError, match="after shutdown"):
         pool.submit(abs, 1)
+
+
+def test_a_lazy_map_that_is_read_after_the_shutdown_raises():
+    with slabd.Executor(1) as pool:
+        results = pool.map(abs, range(10), buffersize=2)
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        list(results)
 
 
 @pytest.mark.parametrize("initializer", [fail, die])
@@ -269,6 +289,29 @@ def test_ctrl_c_and_a_killed_parent_leave_nothing_behind(tmp_path_factory, metho
         parent.kill() if end == "kill" else os.killpg(parent.pid, signal.SIGINT)
         assert parent.wait(20) == -(signal.SIGKILL if end == "kill" else signal.SIGINT)
     eventually(lambda: not any(map(is_running, workers)) and not list(directory.glob("slabd-*")))
+
+
+ENDS_WITH_NO_SHUTDOWN = """
+import multiprocessing, os, signal, sys, tempfile, time, slabd
+
+def work(directory):
+    time.sleep(0.1)
+    print(os.listdir(directory))
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    pool = slabd.Executor(1, multiprocessing.get_context(sys.argv[1]), max_tasks_per_child=1)
+    pool.submit(abs, 1)
+    directory = tempfile.TemporaryDirectory()
+    pool.map(work, [directory.name] * 2)
+"""
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_tasks_that_are_left_at_exit_run_before_its_handlers(tmp_path, method):
+    (tmp_path / "program.py").write_text(ENDS_WITH_NO_SHUTDOWN)
+    output = subprocess.check_output([sys.executable, tmp_path / "program.py", method], timeout=60)
+    assert output == b"[]\n[]\n"
 
 
 KILLS_ITS_DAEMON = """

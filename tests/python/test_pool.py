@@ -73,6 +73,24 @@ def test_arrays_are_views_and_a_death_fails_one_item(method):
     eventually(lambda: not cache_names())
 
 
+def one_buffer():
+    buffer = numpy.zeros(9)
+    for buffer[0] in range(50):
+        yield buffer
+
+
+def test_an_imaps_iterable_may_reuse_its_buffer():
+    with Pool(2) as pool:
+        assert list(pool.imap(numpy.sum, one_buffer())) == list(range(50))
+
+
+def test_workers_have_the_environment_in_which_the_pool_was_made():
+    os.environ["GREETING"] = "hi"
+    with slabd.multiprocessing.get_context("spawn").Pool(2) as pool:
+        del os.environ["GREETING"]
+        assert set(pool.map(os.getenv, ["GREETING"] * 99)) == {"hi"}
+
+
 def test_terminate_ends_an_endless_imap_and_a_busy_worker():
     pool = Pool(2)
     sleeping, endless = pool.apply_async(time.sleep, (1000,)), pool.imap(abs, itertools.count())

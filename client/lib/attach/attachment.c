@@ -378,7 +378,8 @@ int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size)
 		return r;
 	if (pages_open_all(cache) < 0)
 		return fail_system("cannot open the range of cache \"%s\"", cache->name);
-	*ret_start = cache->borrowed = cache->objects;
+	cache->borrowed = cache->objects;
+	*ret_start = cache->objects;
 	*ret_size = cache->view.geometry.range_bytes;
 	return 0;
 }

@@ -1,18 +1,18 @@
 #include "client/lib/queue/relay.h"
 
 #include "client/lib/attach/fork.h"
-#include "client/lib/link/cancel.h"
 #include "proto/util/error.h"
+#include "proto/util/futex.h"
 
 #define SLEEP_US (3600 * INT64_C(1000000))
 
 static void *relay_run(void *argument)
 {
-	const struct relay *relay = argument;
+	struct relay *relay = argument;
 	uint64_t one;
 
-	for (uint32_t seen = relay->first_seen, now;; seen = now) {
-		futex_wait_cancellably(&relay->bell->sleepers, seen, SLEEP_US);
+	for (uint32_t seen = relay->first_seen, now; !relay->is_stopping; seen = now) {
+		futex_wait(&relay->bell->sleepers, seen, SLEEP_US);
 		now = atomic_load(&relay->bell->sleepers);
 		/* To arm the bell changes only its lowest bit. */
 		if (now >> 1 != seen >> 1 && kept_fd_is_ours(&relay->event))
@@ -47,7 +47,10 @@ void relay_stop(struct relay *relay)
 	if (!relay->process)
 		return;
 	if (relay->process == process_identity()) {
-		pthread_cancel(relay->thread);
+		relay->is_stopping = true;
+		/* Other sleepers take this for a ring, look, and sleep again. */
+		atomic_fetch_add(&relay->bell->sleepers, 2);
+		futex_wake_all(&relay->bell->sleepers);
 		pthread_join(relay->thread, NULL);
 	}
 	kept_fd_close(&relay->event);

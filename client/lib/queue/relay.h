@@ -16,6 +16,7 @@
 struct relay {
 	uint64_t process; /* which has the thread; 0 if there is no relay */
 	pthread_t thread;
+	_Atomic bool is_stopping;
 	struct bell *bell;
 	uint32_t first_seen;
 	struct kept_fd event;

@@ -26,11 +26,6 @@ _SLICE_MS = milliseconds(SLICE_SECONDS)
 _FIRST_WAIT_MS = 50
 
 
-def check_limit(limit_bytes: int) -> None:
-    if operator.index(limit_bytes) < _OBJECT_SIZE_MIN:
-        raise ValueError(f"a limit_bytes of {limit_bytes} has no room for any value")
-
-
 def create_cache(purpose: str, **options: int) -> _cache.Cache:
     connection = _cache._shared_connection((_shared_daemon.socket_path(), 5))
     name = f"{purpose}-{os.getpid()}-{os.urandom(6).hex()}"
@@ -51,7 +46,8 @@ class Channel:
 
     def __init__(self, user: str, depth: int, limit_bytes: int, keep_failed: bool = False) -> None:
         """`user` names the class that has the limit_bytes, for messages."""
-        check_limit(limit_bytes)
+        if operator.index(limit_bytes) < _OBJECT_SIZE_MIN:
+            raise ValueError(f"a limit_bytes of {limit_bytes} has no room for any value")
         self.user, self.depth, self.limit_bytes = user, depth, limit_bytes
         self.views_max = limit_bytes // 4
         room = max(limit_bytes, largest_object(limit_bytes)) + self.views_max

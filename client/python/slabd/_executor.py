@@ -38,6 +38,11 @@ class _Call(Task):
         (self.future.set_result if is_result else self.future.set_exception)(value)
 
 
+def _submit(manager: Manager, task: Task) -> None:
+    if not manager.submit((task,)):
+        raise RuntimeError("cannot schedule new futures after shutdown")
+
+
 class Executor(concurrent.futures.Executor):
     """If a worker dies, only its own task fails, with WorkerDied, after `retries` more tries.
 
@@ -64,14 +69,10 @@ class Executor(concurrent.futures.Executor):
         self._store = Store(limit_bytes, self._max_workers)
         weakref.finalize(self, self._manager.close).atexit = False
 
-    def _submit(self, tasks: Iterable[Task]) -> None:
-        if not self._manager.submit(tasks):
-            raise RuntimeError("cannot schedule new futures after shutdown")
-
     def submit(self, fn: Callable[Arguments, Result], /, *args: Arguments.args,
                **kwargs: Arguments.kwargs) -> concurrent.futures.Future[Result]:
         call = _Call(fn, args, kwargs)
-        self._submit((call,))
+        _submit(self._manager, call)
         return call.future
 
     def put(self, value: Any) -> Stored:
@@ -91,7 +92,7 @@ class Executor(concurrent.futures.Executor):
         count = 0
         # One by one, so that the first items run while a slow iterable makes the rest.
         for item in itertools.islice(items, buffersize):
-            self._submit((item,))
+            _submit(self._manager, item)
             count += 1
         return _results(self._manager, outcomes, count, items, deadline)
 
@@ -121,7 +122,8 @@ def _results(manager: Manager, outcomes: Outcomes, count: int, rest: Iterator[It
     try:
         while taken < count:
             if item := next(rest, None):
-                count += manager.submit((item,))
+                _submit(manager, item)
+                count += 1
             outcome: list[Any] = [outcomes.take(taken, deadline)]
             if not outcome[0]:
                 raise TimeoutError

@@ -69,8 +69,9 @@ class Queue:
         iterator, count = iter(objects), 0
         while not (count and self._open().is_full()):
             unsent = self._unsent.get(id(iterator))
-            obj = unsent[1] if unsent else next(iterator, None)
-            if obj is None:
+            try:
+                obj = unsent[1] if unsent else next(iterator)
+            except StopIteration:
                 break
             if iterator is objects:
                 self._unsent[id(iterator)] = iterator, obj

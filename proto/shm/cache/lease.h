@@ -86,7 +86,9 @@ static inline void lease_save(const struct view *view, uint32_t place, uint64_t 
 	atomic_store_explicit(&saved->length, word_peek(length_at(view, place)),
 			      memory_order_relaxed);
 	atomic_store_explicit(&saved->word, word, memory_order_release);
+#ifndef __SANITIZE_THREAD__ /* which refuses fences */
 	atomic_thread_fence(memory_order_release);
+#endif
 }
 
 /*

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+import queue
+import signal
 import threading
 import time
 import traceback
@@ -19,14 +21,18 @@ from .worker import Terms, leave_ctrl_c_to_the_parent, work
 # An order is one of these, or the index of a worker to start.
 _WAIT, _TERMINATE = "wait", "terminate"
 _SECONDS_BEFORE_KILLING = 1
+# If the program ignores SIGCHLD, the kernel keeps no status.
+_UNKNOWN_STATUS = 255
 
 
 def _exitcode(worker: Any) -> int:
     """Another thread's active_children() may have reaped it, and not yet have recorded that."""
     worker.join()
-    while worker.exitcode is None:
+    for _ in range(100):
+        if worker.exitcode is not None:
+            return int(worker.exitcode)
         time.sleep(0.001)
-    return int(worker.exitcode)
+    return _UNKNOWN_STATUS
 
 
 def _terminate(workers: list[Any]) -> None:
@@ -39,7 +45,8 @@ def _terminate(workers: list[Any]) -> None:
         worker.join()
 
 
-def _serve(link: Any, context: Any, terms: Terms, are_daemons: bool, parent: list[int]) -> None:
+def _serve(link: Any, context: Any, terms: Terms, are_daemons: bool, parent: list[int],
+           started: queue.SimpleQueue[None]) -> None:
     workers: dict[int, Any] = {}  # by index
     is_waiting = False
     try:
@@ -61,6 +68,7 @@ def _serve(link: Any, context: Any, terms: Terms, are_daemons: bool, parent: lis
                 worker = context.Process(target=work, args=(terms, order), daemon=are_daemons)
                 worker.start()
                 workers[order] = worker
+                started.put(None)
     except Exception:
         with contextlib.suppress(OSError):
             link.send(traceback.format_exc())
@@ -71,9 +79,10 @@ def _serve(link: Any, context: Any, terms: Terms, are_daemons: bool, parent: lis
 
 def _serve_as_process(parent_pid: int, *arguments: Any) -> None:
     leave_ctrl_c_to_the_parent()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     parent = open_parent()
     if os.getppid() == parent_pid:
-        _serve(*arguments, [parent])  # type: ignore[call-arg]
+        _serve(*arguments, [parent], queue.SimpleQueue())  # type: ignore[call-arg]
 
 
 class Crew:
@@ -83,17 +92,32 @@ class Crew:
         self.link, far = connection.Pipe()
         arguments = far, context, terms, are_daemons
         self._server: Any
+        self._started: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._starts_unconfirmed = 0
+        self._lock = threading.Lock()
         if context.get_start_method() == "fork":
             self._server = context.Process(target=_serve_as_process, args=(os.getpid(), *arguments))
             with far:
                 self._server.start()
         else:
-            self._server = threading.Thread(target=_serve, args=(*arguments, []), daemon=True,
-                                            name="slabd crew")
+            self._server = threading.Thread(target=_serve, args=(*arguments, [], self._started),
+                                            daemon=True, name="slabd crew")
             self._server.start()
 
     def start_worker(self, index: int) -> None:
-        self.link.send(index)
+        with self._lock:
+            self.link.send(index)
+            self._starts_unconfirmed += 1
+
+    def wait_for_starts(self) -> None:
+        """So that those workers have the environment and the main module as they are now."""
+        while self._starts_unconfirmed and isinstance(self._server, threading.Thread):
+            with contextlib.suppress(queue.Empty):
+                self._started.get(timeout=0.1)
+                with self._lock:
+                    self._starts_unconfirmed -= 1
+            if not self._server.is_alive():
+                return
 
     def next_end(self) -> tuple[int, int]:
         """A worker's index and exit code."""

@@ -11,6 +11,7 @@ import dataclasses
 import itertools
 import math
 import numbers
+import operator
 import os
 import pickle
 import select
@@ -18,13 +19,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import util
 from multiprocessing.pool import RemoteTraceback  # type: ignore[attr-defined]
 from typing import Any
 
-from .._channel import Channel, check_limit
+from .._channel import Channel
 from .._descriptor import Counter
 from .._native import Object, fail
 from .._parts import Parts
@@ -35,6 +37,8 @@ from .crew import Crew
 from .task import Task, TaskTimeout, WorkerDied, describe_end
 
 WORKERS_MAX = 1000
+# There must be room for the report that a result was too large.
+_LIMIT_BYTES_MIN = 64 << 10
 # Tasks with no future to cancel may wait in shared memory up to these, beyond two for each worker.
 _AHEAD_TASKS, _AHEAD_BYTES = 256, 2 << 20
 # Memory that a worker frees wakes nobody here, so a task that had no room is tried this often.
@@ -58,7 +62,8 @@ class Options:
     limit_bytes: int
 
     def __post_init__(self) -> None:
-        check_limit(self.limit_bytes)
+        if operator.index(self.limit_bytes) < _LIMIT_BYTES_MIN:
+            raise ValueError(f"limit_bytes must be {_LIMIT_BYTES_MIN} or more, not {self.limit_bytes}")
         if self.workers > WORKERS_MAX:
             raise ValueError(f"there can be {WORKERS_MAX} workers at most, not {self.workers}")
         if self.initializer is not None and not callable(self.initializer):
@@ -77,7 +82,7 @@ class Manager:
         self._wake_up = Counter()
         self._thread: threading.Thread | None = None
         self._pending: collections.deque[Task] = collections.deque()
-        self._feeders = 0
+        self._feeders = self._workers = self._submitted = self._finished = 0
         self.is_closed = self.is_terminated = False
         self._has_cancellations = self._cancels_all = False
         self._breakage: BaseException | None = None
@@ -85,12 +90,29 @@ class Manager:
     def start(self) -> None:
         with self._lock:
             if not self._thread:
-                self._thread = threading.Thread(
-                    target=_Run(self).serve, daemon=True, name=f"slabd {self._options.user}")
+                run = _Run(self)
+                self._crew = run._crew
+                self._main_path = getattr(sys.modules["__main__"], "__file__", None)
+                self._thread = threading.Thread(target=run.serve, daemon=True,
+                                                name=f"slabd {self._options.user}")
                 self._at_exit = util.Finalize(None, self._finish_at_exit, exitpriority=_EXIT_PRIORITY)
+                _started.add(self)
                 self._thread.start()
+                # Elsewhere a start is slow, so an Executor's workers are started as they are needed.
+                if self._options.user == "Pool" or self._options.context.get_start_method() == "fork":
+                    self._have_workers(self._options.workers)
 
-    def submit(self, tasks: Iterable[Task], by_feeder: bool = False) -> bool:
+    def _have_workers(self, count: int) -> None:
+        """Starts the first ones. The manager's thread replaces them."""
+        if self._workers >= min(count, self._options.workers):
+            return
+        with contextlib.suppress(OSError):  # That thread reports a crew that has failed.
+            while self._workers < min(count, self._options.workers):
+                self._crew.start_worker(self._workers)
+                self._workers += 1
+            self._crew.wait_for_starts()
+
+    def submit(self, tasks: Sequence[Task], by_feeder: bool = False) -> bool:
         """Returns false if the pool has been closed."""
         if self._pid != os.getpid():
             raise RuntimeError(f"the {self._options.user} belongs to the parent process")
@@ -104,6 +126,8 @@ class Manager:
             self._pending.extend(tasks)
             if was_idle:
                 self._wake_up.add()
+            self._submitted += len(tasks)
+            self._have_workers(self._submitted - self._finished)
         return True
 
     def count_feeder(self, change: int) -> None:
@@ -117,6 +141,8 @@ class Manager:
         self._wake_up.add()
 
     def close(self, cancel: bool = False) -> None:
+        if self._pid != os.getpid():
+            return
         with self._lock:
             self.is_closed = True
             self._cancels_all |= cancel
@@ -124,6 +150,8 @@ class Manager:
         self._wake_up.add()
 
     def terminate(self) -> None:
+        if self._pid != os.getpid():
+            return
         with self._lock:
             self.is_closed = self.is_terminated = True
         self._wake_up.add()
@@ -138,6 +166,9 @@ class Manager:
             raise
 
     def _finish_at_exit(self) -> None:
+        # Python has removed this by now, and a worker that is spawned needs it.
+        if self._main_path:
+            vars(sys.modules["__main__"]).setdefault("__file__", self._main_path)
         if self._options.user == "Pool" or isinstance(getattr(sys, "last_value", 0), KeyboardInterrupt):
             self.terminate()
         self.close()
@@ -147,6 +178,19 @@ class Manager:
         error = BrokenProcessPool(f"the {self._options.user} cannot go on: {self._breakage}")
         error.__cause__ = self._breakage
         return error
+
+
+_started: weakref.WeakSet[Manager] = weakref.WeakSet()
+
+
+def _finish_executors() -> None:
+    """As the standard ones do, before the program's exit handlers remove what tasks may need."""
+    for manager in list(_started):
+        if manager._options.user == "Executor":
+            manager._finish_at_exit()
+
+
+getattr(threading, "_register_atexit")(_finish_executors)
 
 
 class _Run:
@@ -166,9 +210,7 @@ class _Run:
         self._tasks, self._results = self._terms.tasks.attach(), self._terms.results.attach()
         self._returned = self._tasks.values.failed()._open()
         self._slots = self._terms.slots.map()
-        self._vacancies = list(reversed(range(options.workers)))
-        # Elsewhere a start is slow, so an Executor's workers are started as they are needed.
-        self._starts_all = options.user == "Pool" or options.context.get_start_method() == "fork"
+        self._vacancies: list[int] = []
         self._numbers = itertools.count(1)
         self._running: dict[int, Task] = {}
         self._running_bytes = 0
@@ -211,7 +253,8 @@ class _Run:
                 self._dispatch()
             if self._is_done():
                 return
-            self._start_workers()
+            while self._vacancies:
+                self._crew.start_worker(self._vacancies.pop())
             for descriptor, _ in poll.poll(_NO_ROOM_PAUSE_MS if self._roomless else _PAUSE_MS):
                 handlers[descriptor]()
 
@@ -220,14 +263,9 @@ class _Run:
         with contextlib.suppress(OSError, RuntimeError):
             self._tasks.values.shutdown()
             self._crew.dismiss(at_once=False)
-            while len(self._vacancies) < self._options.workers and not self._manager.is_terminated:
+            while len(self._vacancies) < self._manager._workers and not self._manager.is_terminated:
                 if self._crew.link.poll(_NO_ROOM_PAUSE_MS / 1000):
                     self._vacancies.append(self._crew.next_end()[0])
-
-    def _start_workers(self) -> None:
-        while self._vacancies and (
-                self._starts_all or len(self._running) > self._options.workers - len(self._vacancies)):
-            self._crew.start_worker(self._vacancies.pop())
 
     def _has_place_for(self, task: Task) -> bool:
         count = len(self._running)
@@ -261,10 +299,12 @@ class _Run:
         self._running[number] = task
         self._running_bytes += task.size
         self._tasks.send(message, math.inf, number.to_bytes(8, "little"))
+        task.note_copied()
 
     def _forget(self, number: int) -> Task | None:
         task = self._running.pop(number, None)
         if task:
+            self._manager._finished += 1
             self._running_bytes -= task.size
             if task.returned is not None:
                 task.returned.release()
@@ -288,11 +328,14 @@ class _Run:
         pickled, text, detail = value
         try:
             raised = pickle.loads(pickled)
+            if not isinstance(raised, BaseException):
+                raise TypeError(f"it has become a {type(raised).__name__}")
         except BaseException as error:
             raised = pickle.UnpicklingError(f"cannot unpickle the task's exception: {error!r}")
         if kind == worker.RESULT_UNSENT:
             raised = task.error_for_unsent_result(raised, detail)
-        raised.__cause__ = RemoteTraceback(f'\n"""\n{text}"""')
+        # A frozen dataclass would refuse a plain assignment.
+        BaseException.__setattr__(raised, "__cause__", RemoteTraceback(f'\n"""\n{text}"""'))
         return False, raised
 
     def _collect_returned(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import _cache
 from .._channel import create_cache, largest_object
-from .._native import Object, measure_parts, write_parts
+from .._native import Object, aligned_copy, measure_parts, write_parts
 from .._parts import Parts
 from .._pickling import Reference, from_parts, to_parts
 
@@ -32,7 +32,7 @@ def _load_published(reference: Any, handle: int) -> Any:
 
 
 def _load_copy(parts: list[bytes]) -> Any:
-    return from_parts([bytearray(each) for each in parts])
+    return from_parts([aligned_copy(each) for each in parts])
 
 
 class Stored(Reference):
@@ -53,6 +53,10 @@ class Stored(Reference):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduced
+
+    def load(self) -> Any:
+        function, arguments = self._reduced
+        return function(*arguments)
 
 
 def _bytes_of(piece: Any) -> bytes:

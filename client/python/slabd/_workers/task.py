@@ -52,6 +52,9 @@ class Task:
         """Returns false if it has been cancelled."""
         return not self.is_cancelled
 
+    def note_copied(self) -> None:
+        """Its arguments are in shared memory, so the caller's may change."""
+
     def cancel(self) -> None:
         """It will never run."""
         raise NotImplementedError

@@ -21,6 +21,7 @@ from .._channel import Channel, End
 from .._descriptor import Descriptor
 from .._native import Object, kill_after, open_memory_file
 from .._pickling import to_parts
+from .stored import Stored
 
 # A worker's slot, which the manager reads after its death. Its task's number is 0 between tasks.
 IS_READY, TASK_NUMBER, CALLED_AT_NS = range(3)
@@ -132,7 +133,9 @@ def work(terms: Terms, index: int) -> None:
     worker = _Worker(terms, slot)
     if terms.initializer:
         try:
-            terms.initializer(*terms.initargs)
+            # Under fork they were not pickled.
+            terms.initializer(*(each.load() if isinstance(each, Stored) else each
+                                for each in terms.initargs))
         except BaseException:
             import logging
 

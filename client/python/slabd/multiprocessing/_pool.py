@@ -4,11 +4,12 @@ from __future__ import annotations
 import itertools
 import multiprocessing
 import os
+import queue
 import threading
 import time
 import types
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.pool import MaybeEncodingError  # type: ignore[attr-defined]
 from typing import Any
 
@@ -20,6 +21,7 @@ from .._workers.task import Task
 Callback = Callable[[Any], object] | None
 # An imap reads only so far beyond the items that have finished, and two for each worker.
 _READ_AHEAD = 256
+_UNCHANGING = int, float
 
 
 class _Item(Item):
@@ -34,6 +36,21 @@ class _Item(Item):
         unsent: BaseException = MaybeEncodingError(error, None)
         setattr(unsent, "value", text)
         return unsent
+
+
+class _StreamedItem(_Item):
+    """Its iterable may reuse the argument's memory, so that is read on only once this is copied."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.was_copied: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def note_copied(self) -> None:
+        self.was_copied.put(None)
+
+    def finish(self, is_result: bool, value: Any) -> None:
+        self.note_copied()
+        super().finish(is_result, value)
 
 
 class AsyncResult(Outcomes):
@@ -105,9 +122,12 @@ class _Stream(Outcomes):
         try:
             for value in iterable:
                 self._places.acquire()
-                if not manager.submit((_Item(self, count, function, (value,)),), by_feeder=True):
+                item = _StreamedItem(self, count, function, (value,))
+                if not manager.submit((item,), by_feeder=True):
                     raise ValueError("the Pool was terminated")
                 count += 1
+                if type(value) not in _UNCHANGING:
+                    item.was_copied.get()
         except Exception as error:
             self.add(count, (False, error))
             count += 1
@@ -166,7 +186,7 @@ class Pool:
         self._manager.start()
         weakref.finalize(self, self._manager.terminate).atexit = False
 
-    def _submit(self, tasks: Iterable[Task]) -> None:
+    def _submit(self, tasks: Sequence[Task]) -> None:
         if not self._manager.submit(tasks):
             raise ValueError("Pool not running")
 
