@@ -66,7 +66,9 @@ static slabd_queue *queues[HOPS], *all, *failed;
 static int send_a_clone(slabd_queue *queue, const struct slabd_object *object)
 {
 	struct payload *payload = object->data;
-	const struct slabd_envelope envelope = { sizeof(envelope), payload,
+	/* A copy, since ThreadSanitizer cannot see that another process orders a later read. */
+	const struct payload meta = *payload;
+	const struct slabd_envelope envelope = { sizeof(envelope), &meta,
 						 offsetof(struct payload, edited) };
 
 	payload->edited = payload->has_meta = true;

@@ -35,7 +35,8 @@ static void every_subscriber_borrows_each_object_and_the_last_frees_it(void **st
 	OK(slabd_receive(second, 0, &other));
 	assert_ptr_equal(message.object.data, other.object.data);
 	assert_true(message.sequence == 100 && message.deliveries == 1 && !message.dropped);
-	FAILS(slabd_offer(cache, message.object.handle, 1, SLABD_ANYONE), ESTALE, "cannot be offered");
+	FAILS(slabd_offer(cache, message.object.handle, 1, SLABD_ANYONE), ESTALE,
+	      "cannot be offered");
 	OK(slabd_release(cache, message.object.handle));
 	assert_int_equal(count_of("c", "active_objects"), 1);
 	OK(slabd_release(cache, other.object.handle));
