@@ -5,6 +5,10 @@ TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg liba
 TEST_SOURCES := $(wildcard tests/integration/*/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.
 TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)
+# These start no threads that the others do not, and are slow under ThreadSanitizer.
+ifeq ($(SANITIZE),thread)
+TEST_SOURCES := $(filter-out tests/integration/cli/% tests/service/% tests/unit/%,$(TEST_SOURCES))
+endif
 TEST_TIMEOUT ?= 600
 TESTS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 SUPPORT := $(call objects,tests/support/*.c) $(PROTO)
@@ -14,7 +18,7 @@ TEST_ENVIRONMENT = PATH="$(abspath $(BUILD)):$(abspath $(BUILD))/examples:$$PATH
 
 .PHONY: test run-tests lint lint-tools format abi arm64 model instructions exhaustive limits soak fuzz packages vm
 
-$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
+$(sort $(TESTS) $(BUILD)/tests/service/restart $(BUILD)/tests/service/queues): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(BUILD)/libslabd.a
 	@mkdir -p $(@D)
 	$(LINK) $^ -Wl,-z,now -lcmocka -ljansson $(LDLIBS) -o $@
 
@@ -41,7 +45,8 @@ run/supervised/%: $(BUILD)/tests/service/% all $(if $(SANITIZE),,$(BUILD)/tests/
 
 # Tests mostly wait, so several run at once; the one that waits for the real timer goes first.
 run-tests: run/integration/daemon/default_timer run/crash/every_instruction run/crash/queue_instructions \
-	run/service/restart run/supervised/restart run/supervised/queues $(if $(SANITIZE),,run/python) $(patsubst tests/%.c,run/%,$(TEST_SOURCES))
+	$(if $(SANITIZE),,run/service/restart run/python) run/supervised/restart run/supervised/queues \
+	$(patsubst tests/%.c,run/%,$(TEST_SOURCES))
 
 test:
 	@tests/support/need-packages $(TEST_PACKAGES)

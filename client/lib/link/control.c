@@ -11,8 +11,6 @@
 #include "proto/util/error.h"
 #include "proto/varlink/options.h"
 
-#define CREATE_TRIES 8
-
 /* A prototype can be far larger than a message, so it travels in a file of its own. */
 static int prototype_file(const char *bytes, size_t size, int *ret)
 {
@@ -113,10 +111,12 @@ static int cache_create(slabd *daemon, const char *name, const struct slabd_cach
 int slabd_cache_create(slabd *daemon, const char *name, const struct slabd_cache_options *options,
 		       slabd_cache **ret)
 {
-	int r = -EIDRM;
+	const int64_t deadline = now_us() + link_timeout_us(daemon);
+	int r;
 
-	for (int tries = 0; r == -EIDRM && tries < CREATE_TRIES; tries++)
+	do
 		r = cache_create(daemon, name, options, ret);
+	while (r == -EIDRM && now_us() < deadline);
 	return r;
 }
 
