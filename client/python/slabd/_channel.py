@@ -15,6 +15,7 @@ from . import _cache, _shared_daemon
 from ._native import CacheGoneError, Object, fail, measure_parts, read_parts, write_parts
 from ._parts import Parts
 from ._pickling import from_parts
+from ._queue import Queue
 from ._waiting import SLICE_SECONDS, TRY_AGAIN, milliseconds
 
 DEFAULT_LIMIT_BYTES = 4 << 30
@@ -48,15 +49,15 @@ class Channel:
         """`user` names the class that has the limit_bytes, for messages."""
         if operator.index(limit_bytes) < _OBJECT_SIZE_MIN:
             raise ValueError(f"a limit_bytes of {limit_bytes} has no room for any value")
-        self.user, self.depth, self.limit_bytes = user, depth, limit_bytes
+        self.user, self.limit_bytes = user, limit_bytes
         self.views_max = limit_bytes // 4
         room = max(limit_bytes, largest_object(limit_bytes)) + self.views_max
         cache = create_cache(user.lower(), min_object_size=_OBJECT_SIZE_MIN, max_readers=1,
                              object_size=largest_object(limit_bytes), limit_bytes=room)
-        cache.queue("values", depth=depth, keep_failed=keep_failed)
+        values = cache.queue("values", depth=depth, keep_failed=keep_failed)
         self._reference = cache.__reduce__()[1]
         self.socket: str = self._reference[0][0]
-        self._end: End | None = End(self, cache)
+        self._end: End | None = End(self, values)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_end": None}
@@ -70,7 +71,7 @@ class Channel:
         if not end or end.pid != os.getpid():
             _check_daemon(self.socket, self.user)
             try:
-                end = self._end = End(self, _cache._reopen(*self._reference))
+                end = self._end = End(self, _cache._reopen(*self._reference).open_queue("values"))
             except PermissionError as error:
                 raise PermissionError(error.errno, (
                     f"{error.strerror}; a process that changes its user must use the {self.user} "
@@ -91,11 +92,11 @@ def _check_daemon(socket: str, user: str) -> None:
 class End:
     """What one process has of a Channel. A deadline that has passed still gets one try."""
 
-    def __init__(self, channel: Channel, cache: _cache.Cache) -> None:
-        self.pid, self.cache, self.values = os.getpid(), cache, cache.open_queue("values")
+    def __init__(self, channel: Channel, values: Queue) -> None:
+        self.pid, self.cache, self.values = os.getpid(), values.cache, values
         self._socket, self._user = channel.socket, channel.user
         self._limit_bytes, self._views_max = channel.limit_bytes, channel.views_max
-        self._native_cache, self.native = cache._open(), self.values._open()
+        self._native_cache, self.native = self.cache._open(), values._open()
 
     def store(self, parts: Parts, deadline: float) -> Object | None:
         """Returns None if there was no room in time."""
