@@ -23,7 +23,7 @@ $(sort $(TESTS) $(BUILD)/tests/service/restart $(BUILD)/tests/service/queues): $
 	$(LINK) $^ -Wl,-z,now -lcmocka -ljansson $(LDLIBS) -o $@
 
 $(BUILD)/tests/integration/alloc/classes: | $(BUILD)/examples/avbuffer
-$(BUILD)/tests/integration/alloc/classes: LDLIBS += -lm
+$(addprefix $(BUILD)/tests/integration/alloc/,classes sharing_room): LDLIBS += -lm
 $(BUILD)/tests/integration/queue/wait: LDLIBS += -levent_core
 $(BUILD)/tests/unit/policy: $(call objects,daemon/memory/policy.c)
 $(BUILD)/tests/unit/old_cache: $(call objects,daemon/migrate/old_cache.c daemon/store/memfd.c daemon/core/host.c \

@@ -80,7 +80,7 @@ static const struct metric cache_metrics[] = {
 	{ "declined_growths", "declined_growths_total",
 	  "Times that it could not grow as far as wanted." },
 	{ "refills", "refills_total", "Magazines refilled from the shared hints." },
-	{ "scans", "scans_total", "Searches through every object's word." },
+	{ "scans", "scans_total", "Acquires that were served from another thread's magazine." },
 	{ "reclaims", "reclaims_total", "Objects and tickets taken back from the dead." },
 	{ "expiries", "expiries_total", "Offers and shares that nobody took in time." },
 	{ "misuses", "misuses_total", "Misuses that the debug options found." },

@@ -130,6 +130,16 @@ uint64_t slabd_cache_id(slabd_cache *cache);
  * page fault from this cache and no system call. Call it again in a forked child.
  */
 int slabd_cache_prefault(slabd_cache *cache);
+/*
+ * Keeps `count` objects of that size ready and mapped, while this attachment lasts. A count of 0
+ * ends that. The reserves of all attachments add up, and anybody may acquire from them.
+ */
+int slabd_cache_reserve(slabd_cache *cache, size_t size, size_t count);
+/*
+ * A descriptor that is readable when an acquire that failed may succeed. It stays so until one that
+ * never waits has failed again. The other rules are those of slabd_queue_fd().
+ */
+int slabd_cache_fd(slabd_cache *cache);
 /* Checks the poison and red zones of every object now. -EUCLEAN if any is damaged. */
 int slabd_cache_verify(slabd_cache *cache);
 

@@ -1,16 +1,12 @@
 /*
  * A slabd_cache is one private, sparse mapping:
  *
- *	struct slabd_cache | struct process_state | magazine | magazine | ...
- *			   |<-------- zero again in a forked child -------->|
+ *	struct slabd_cache | struct process_state | thread | thread | ...
+ *			   |<------ zero again in a forked child ------>|
  *
- * A thread finds its magazine by adding its own offset, the same for every cache. A magazine of
- * zeros is empty and refuses every handle, so a new thread and a forked child both fall into the
- * slow path without the fast path asking which it is.
- *
- * Those magazines serve only a simple cache: one of one size, whose acquires and releases do
- * nothing but move a word. For any other they stay empty, and the general paths use magazines in a
- * second mapping, one for each thread and class.
+ * A thread finds its part (struct slabd_thread_3) by adding its own offset, the same for every
+ * cache. A part that is all zeros has no magazine and refuses every handle, so a new thread and a
+ * forked child both fall into the slow path without the fast path asking which it is.
  */
 #pragma once
 
@@ -18,45 +14,18 @@
 #include <slabd.h>
 
 #include "client/lib/attach/mapping.h"
+#include "client/lib/link/poller.h"
 #include "proto/shm/cache/message.h"
 #include "proto/shm/cache/refusal.h"
+#include "proto/shm/cache/shortage.h"
 #include "proto/util/error.h"
 #include "proto/util/list.h"
+#include "proto/varlink/wire.h"
 
-#define MAGAZINE_SIZE 4096
-#define MAGAZINE_OBJECTS 500
-/* With size classes, a thread has a magazine of this size for each. */
-#define CLASS_MAGAZINE_SIZE 512
-/* Threads beyond this many at once work without a magazine. */
-#define MAGAZINES 1024
-
-/*
- * A thread's stack of objects that were free when it last saw them. They are only hints. Each is
- * the handle that its object would get next, or has a generation of 0 if that is not known.
- */
-struct magazine {
-	uint32_t count;
-	uint32_t capacity; /* small until a refill, or a consumer would starve its producer */
-	uint32_t limit;	   /* any handle from this index on takes the slow path */
-	uint32_t tick;
-	uint64_t held; /* the low half of each word that this thread takes */
-
-	/* Copies, so that the fast paths read nothing else of the attachment. */
-	atomic_word *words;
-	const struct header *header;
-	char *objects;
-	uint64_t object_size, stride, slab_gap;
-	uint32_t slab_shift;
-
-	uint32_t general_limit; /* as `limit`, for a cache that is not simple */
-	uint32_t scan_from;
-	uint32_t capacity_max;
-	uint32_t class;
-	uint32_t refills; /* see BUSY_REFILLS */
-	slabd_handle handles[MAGAZINE_OBJECTS];
-};
-
-_Static_assert(sizeof(struct magazine) == MAGAZINE_SIZE, "magazines must not share cache lines");
+#define THREAD_SIZE 8192
+/* Threads beyond this many at once work without magazines. */
+#define THREADS 1024
+#define PREFAULTED_THREADS 64
 
 /* The request for growth that this attachment's waiting threads share. */
 struct shared_growth {
@@ -84,7 +53,16 @@ struct process_state {
 	pthread_mutex_t marking; /* see debug/checker.c */
 	struct shared_growth growth;
 	struct loss_check loss;
-	_Atomic int64_t next_drop_request_us;
+	_Atomic int64_t next_drop_request_us, next_wake_us;
+	struct class_wait waits[CLASSES_MAX];
+
+	pthread_mutex_t reserving;   /* also guards the cache's `watch` */
+	_Atomic bool is_watched;     /* slabd_cache_fd() has been called */
+	_Atomic bool has_registered; /* for others' barriers */
+	/* Magazines that slabd_cache_prefault() has claimed for threads to come. */
+	_Atomic int spare_count;
+	uint16_t spares[PREFAULTED_THREADS];
+	bool is_prefaulted;
 
 	/* The queues that it has replied to; queue/reply.c keeps these. */
 	pthread_mutex_t routing;
@@ -105,6 +83,13 @@ struct open_broadcast {
 	const struct queue_view *view;
 };
 
+/* What is behind slabd_cache_fd(). */
+struct watch {
+	struct poller poller;
+	struct kept_fd event;
+	uint32_t opener; /* the daemon that the eventfd is from */
+};
+
 #define SLABS_REMEMBERED 4096
 
 struct slabd_cache {
@@ -112,15 +97,13 @@ struct slabd_cache {
 	struct view view;
 	char *objects;
 	_Atomic(char *) borrowed; /* the same bytes, as borrows see them */
-	bool is_simple;
-	bool prepares; /* an acquire writes to the object */
+	bool is_simple;		  /* it has one size, and an acquire does nothing but move a word */
+	bool prepares;		  /* an acquire writes to the object */
 	bool debugged;
 	bool checked; /* valgrind or ASan is watching; see checker.h */
 	bool read_only;
-	char *general_magazines;
-	size_t general_magazine_size;
 	_Atomic uint64_t opened_bytes;	  /* of the range of objects; see attach/pages.h */
-	_Atomic uint32_t pages_requested; /* as bits; see alloc/magazine.c */
+	_Atomic uint32_t pages_requested; /* as bits; see alloc/refill.c */
 	slabd_peer peer;
 
 	slabd *daemon;
@@ -132,6 +115,7 @@ struct slabd_cache {
 	struct mapping mapping;
 	struct inherited_view *inherited_views;
 	struct list open_broadcasts;
+	struct watch watch;
 	struct slabd_cache *next, **link; /* in fork.c's list */
 	struct size_class classes[CLASSES_MAX];
 	_Atomic uint32_t slabs_by_address[SLABS_REMEMBERED]; /* guesses, for slabd_handle_of() */
@@ -140,12 +124,12 @@ struct slabd_cache {
 /* A page boundary wherever Linux runs. */
 #define PROCESS_STATE_OFFSET (64 * KIB)
 _Static_assert(sizeof(struct slabd_cache) <= PROCESS_STATE_OFFSET, "they overlap");
-/* Always zeros: the magazine of a thread that has none. layout.c explains the odd offset. */
-#define NO_MAGAZINE_OFFSET (PROCESS_STATE_OFFSET + 0x16c0)
-_Static_assert(PROCESS_STATE_OFFSET + sizeof(struct process_state) <= NO_MAGAZINE_OFFSET,
+/* Always zeros: the part of a thread that has none. layout.c explains the odd offset. */
+#define NO_THREAD_OFFSET (PROCESS_STATE_OFFSET + 0x26c0)
+_Static_assert(PROCESS_STATE_OFFSET + sizeof(struct process_state) <= NO_THREAD_OFFSET,
 	       "they overlap");
-#define FIRST_MAGAZINE_OFFSET (NO_MAGAZINE_OFFSET + MAGAZINE_SIZE)
-#define ATTACHMENT_SIZE (FIRST_MAGAZINE_OFFSET + (size_t)MAGAZINES * MAGAZINE_SIZE)
+#define FIRST_THREAD_OFFSET (NO_THREAD_OFFSET + THREAD_SIZE)
+#define ATTACHMENT_SIZE (FIRST_THREAD_OFFSET + (size_t)THREADS * THREAD_SIZE)
 
 static inline struct process_state *process_state_of(slabd_cache *cache)
 {
@@ -168,16 +152,11 @@ static inline void *object_address(const slabd_cache *cache, uint32_t index)
 	return cache->objects + object_offset(&cache->view.geometry, index);
 }
 
-/*
- * The fast paths' whole check of a handle: this attachment took it since the last tick. One from
- * before has another tag, so it does not go on circulating in the magazine.
- */
-static inline bool is_freshly_held(const struct magazine *magazine, slabd_handle handle)
+/* Those by which a request names the cache and this attachment. */
+static inline json_t *attachment_parameters(const slabd_cache *cache)
 {
-	const uint32_t index = handle_index(handle);
-
-	return likely(index < magazine->limit) &&
-	       likely(word_is(word_peek(&magazine->words[index]), handle, magazine->held));
+	return json_pack("{ss so so}", "name", cache->name, "id", id_to_json(cache->id), "peer",
+			 id_to_json(cache->peer));
 }
 
 static inline int refuse_handle(const slabd_cache *cache, slabd_handle handle)

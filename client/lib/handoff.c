@@ -75,7 +75,7 @@ int slabd_offer(slabd_cache *cache, slabd_handle handle, size_t length, slabd_pe
 	if (r < 0)
 		return r;
 	if (taker == SLABD_ANYONE) {
-		object_offer(view, handle, TAG_ANYONE);
+		object_offer(view, handle, TAG_ANYONE, false);
 		note_handed_on(cache, handle);
 		return 0;
 	}
@@ -83,7 +83,7 @@ int slabd_offer(slabd_cache *cache, slabd_handle handle, size_t length, slabd_pe
 		return fail(ESRCH, "peer %016" PRIx64 " is not attached to cache \"%s\"", taker,
 			    cache->name);
 
-	object_offer(view, handle, tag_of(taker));
+	object_offer(view, handle, tag_of(taker), !slabd_thread_of_3(cache)->plain.releases_to);
 	note_handed_on(cache, handle);
 	/* The sweep for a taker that died just now may already have passed this word. */
 	if (unlikely(!peer_is_alive(view, taker)))

@@ -9,18 +9,15 @@
 #include "proto/shm/cache/lease.h"
 
 #define OBJECTS_AHEAD 3
-#define WORDS_AHEAD (CACHE_LINE / sizeof(atomic_word))
 
 /* What a sender acquires next was last in the taker's CPU, and each swap would wait for it. */
-static inline void prefetch_coming_objects(const slabd_cache *cache,
-					   const struct magazine *magazine)
+static inline void prefetch_coming_object(const slabd_cache *cache, const struct slabd_class_3 *use)
 {
-	const slabd_handle *top = magazine->handles + magazine->count;
+	const uint32_t entry = (use->acquires_from ? magazine_held_count(use) : 0) - OBJECTS_AHEAD;
 
-	if (likely(magazine->count >= OBJECTS_AHEAD))
-		prefetch_for_write(object_address(cache, handle_index(*(top - OBJECTS_AHEAD))));
-	if (likely(magazine->count >= WORDS_AHEAD))
-		prefetch_for_write(&cache->view.words[handle_index(*(top - WORDS_AHEAD))]);
+	if (likely(entry < use->capacity))
+		prefetch_for_write(object_address(
+			cache, handle_index(word_peek(&magazine_of(use)->handles[entry]))));
 }
 
 int check_sendable(slabd_cache *cache, slabd_handle *handle, size_t length, bool may_be_borrowed);
@@ -32,11 +29,10 @@ int check_sendable(slabd_cache *cache, slabd_handle *handle, size_t length, bool
 static ALWAYS_INLINE int check_to_send(slabd_cache *cache, slabd_handle *handle, size_t length,
 				       bool may_be_borrowed)
 {
-	const struct magazine *magazine = magazine_of(cache);
+	const struct slabd_thread_3 *thread = slabd_thread_of_3(cache);
 
-	prefetch_coming_objects(cache, magazine);
-	if (likely(is_freshly_held(magazine, *handle) &&
-		   length <= cache->view.geometry.object_size))
+	prefetch_coming_object(cache, &thread->plain);
+	if (likely(is_freshly_held(thread, *handle) && length <= cache->view.geometry.object_size))
 		return 0;
 	return check_sendable(cache, handle, length, may_be_borrowed);
 }

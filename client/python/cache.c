@@ -182,6 +182,22 @@ static PyObject *cache_prefault(PyObject *self, PyObject *unused)
 	return none_or_error(WITHOUT_GIL(slabd_cache_prefault(cache_of(self))));
 }
 
+static PyObject *cache_reserve(PyObject *self, PyObject *arguments)
+{
+	PyObject *size_number, *count_number;
+	uint64_t size, count;
+
+	if (!PyArg_ParseTuple(arguments, "OO", &size_number, &count_number) ||
+	    !to_uint64(size_number, &size) || !to_uint64(count_number, &count))
+		return NULL;
+	return none_or_error(WITHOUT_GIL(slabd_cache_reserve(cache_of(self), size, count)));
+}
+
+static PyObject *cache_fd(PyObject *self, PyObject *unused)
+{
+	return number_or_error(WITHOUT_GIL(slabd_cache_fd(cache_of(self))));
+}
+
 static PyObject *cache_verify(PyObject *self, PyObject *unused)
 {
 	return none_or_error(WITHOUT_GIL(slabd_cache_verify(cache_of(self))));
@@ -208,6 +224,8 @@ static PyMethodDef methods[] = {
 	{ "range", cache_range, METH_NOARGS },
 	{ "keep", cache_keep, METH_NOARGS },
 	{ "prefault", cache_prefault, METH_NOARGS },
+	{ "reserve", cache_reserve, METH_VARARGS },
+	{ "fd", cache_fd, METH_NOARGS },
 	{ "verify", cache_verify, METH_NOARGS },
 	{ "queue", queue_new, METH_VARARGS },
 	{ "destroy_queue", cache_destroy_queue, METH_VARARGS },

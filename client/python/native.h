@@ -146,3 +146,8 @@ struct python_view *object_view_for_reading(PyObject *self);
 struct python_view *object_view_for_value(PyObject *self, size_t offset, size_t size,
 					  bool in_place);
 void object_view_ended(PyObject *self, const struct python_view *view, bool is_reusable);
+
+static inline PyObject *number_or_error(int result)
+{
+	return result < 0 ? raise_error(result) : PyLong_FromLong(result);
+}

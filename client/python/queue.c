@@ -140,11 +140,6 @@ static PyObject *queue_subscribe(PyObject *self, PyObject *arguments)
 		slabd_queue_subscribe(queue_of(self), depth, drop_oldest ? SLABD_DROP_OLDEST : 0)));
 }
 
-static PyObject *number_or_error(int result)
-{
-	return result < 0 ? raise_error(result) : PyLong_FromLong(result);
-}
-
 static PyObject *queue_fd(PyObject *self, PyObject *arguments)
 {
 	int event;

@@ -18,6 +18,7 @@ int cache_allocate(struct cache **ret)
 		.opened_ms = now_ms(),
 		.ledger.fd = -1,
 		.segment.fd = -1,
+		.event = { .fd = -1, .is_safe = true },
 	};
 	list_init(&cache->link);
 	list_init(&cache->ending_link);
@@ -104,6 +105,7 @@ void cache_put(struct cache *cache)
 		free(cache->works[kind]);
 	free(cache->sweeper);
 	free(cache->liveness);
+	close_fd(&cache->event.fd);
 	segment_close(&cache->segment);
 	ledger_close(&cache->ledger);
 	free(cache);

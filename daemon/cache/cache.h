@@ -76,7 +76,7 @@ struct pool {
 	uint32_t ahead_goal; /* which may be declined */
 	struct demand demand;
 	uint32_t grow_mark;
-	bool outgrew_reserve; /* a client has asked, and it has not shrunk back to its reserve */
+	uint32_t reserved; /* by attachments, when their claims were last read */
 };
 
 struct cache {
@@ -107,6 +107,9 @@ struct cache {
 
 	/* For the shrinker: when it last grew, gave slabs to another user, and then needed more. */
 	int64_t grew_ms, yielded_ms, regrew_ms;
+
+	struct kept_fd event;	      /* for slabd_cache_fd(), once somebody has asked for it */
+	bool has_unclaimed_magazines; /* whose pages the next scrub gives back */
 
 	uint64_t stray_cost;	 /* see cost.h */
 	struct account *account; /* the owner's */
@@ -154,6 +157,13 @@ void cache_report_given_way(struct cache *cache);
 static inline bool cache_may_punch(const struct cache *cache)
 {
 	return !cache->options.no_reap && !view_is_pinned(&cache->view);
+}
+
+/* Tells clients that no live slab is half closed, so that they may find the cache to be full. */
+static inline void cache_end_closing(struct cache *cache)
+{
+	if (atomic_load(&cache->view.header->closings) & 1)
+		atomic_fetch_add(&cache->view.header->closings, 1);
 }
 
 static inline bool cache_is_ready(const struct cache *cache)

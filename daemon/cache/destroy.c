@@ -80,9 +80,9 @@ static void destroy_commit(struct cache *cache)
 
 	cache->ledger.header->destroyed = true;
 	atomic_store(&header->destroyed, true);
-	/* A new tick empties every magazine, so that no fast path reads the holes that we make. */
-	atomic_fetch_add(&header->tick, 1);
-	shortage_end(&cache->view);
+	/* So that no fast path writes to the holes that we make. */
+	magazines_close(&cache->view, ANY_CLASS, RECALL_ALL);
+	shortage_wake(&cache->view);
 	if (cache_is_ready(cache)) {
 		cache_report_given_way(cache);
 		log_limited(LOG_INFO, "cache \"%s\": destroyed", cache->name);
@@ -139,12 +139,14 @@ static void destroy_counted(struct walk *walk)
 
 	destruction->count.in_use -=
 		MIN(destruction->count.in_use, destruction->count.may_give_way);
-	if (destruction->force && !peers_alive(cache))
+	if (destruction->force && !peers_alive(cache)) {
 		destroy_commit(cache);
-	else if (destruction->count.in_use || !destruction->even_if_attached)
+	} else if (destruction->count.in_use || !destruction->even_if_attached) {
 		destroy_refuse(destruction);
-	else
+	} else {
+		magazines_recall(&cache->view, ANY_CLASS, RECALL_ALL);
 		walk_start(walk, cache, TASK_ORDINARY, destroy_close_slab, destroy_closed);
+	}
 }
 
 /* Counting first spares the clients of a busy cache from seeing their slabs close. */

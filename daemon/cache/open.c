@@ -58,6 +58,14 @@ static bool records_map(const struct view *view, uint32_t index)
 	return true;
 }
 
+/* With no eventfd yet, the pollers have an earlier daemon's, and their timers wake them. */
+static bool pollers_wake(const struct view *view)
+{
+	const struct cache *cache = container_of(view, struct cache, view);
+
+	return cache->event.fd < 0 || bell_event_signal(&cache->event);
+}
+
 int cache_open(struct cache *cache)
 {
 	static int (*const steps[])(struct cache *) = {
@@ -70,7 +78,10 @@ int cache_open(struct cache *cache)
 	cache->view.map_records = records_map;
 	cache->shared_table = cache->view.table;
 	cache->view.table = cache->ledger.table;
-	atomic_store(&cache->view.header->has_absent, true);
+	cache->view.wake_pollers = pollers_wake;
+	atomic_fetch_or(&cache->view.header->closings, 1);
+	atomic_fetch_add(&cache->view.header->openers, 1);
+	peers_forget_the_dead(cache);
 	atomic_store(&cache->view.header->punching, false);
 	cache->reported_given_way = atomic_load(&cache->view.header->given_way);
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {

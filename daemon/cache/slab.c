@@ -62,6 +62,12 @@ static void count_live(struct cache *cache, uint32_t slab, int sign)
 	(sign > 0 ? gaps_take : gaps_give_back)(&cache->gaps, extent);
 }
 
+/* A client takes these to be all there are, so a new slab's hints must be in place first. */
+static void live_objects_publish(const struct cache *cache, uint32_t class)
+{
+	atomic_store(&cache->view.header->live_objects[class], cache->pools[class].live_objects);
+}
+
 int slabs_restore(struct cache *cache)
 {
 	if (gaps_reserve(&cache->gaps, cache->ledger.header->slab_end) < 0)
@@ -73,6 +79,8 @@ int slabs_restore(struct cache *cache)
 		count_live(cache, slab, 1);
 		cache_charge(cache, RESOURCE_MEMORY, (int64_t)cost_of_slab(cache, slab));
 	}
+	for (uint32_t class = 0; class < cache->view.geometry.classes; class ++)
+		live_objects_publish(cache, class);
 	return 0;
 }
 
@@ -109,6 +117,7 @@ void slab_fill(struct cache *cache, uint32_t slab)
 			generation_counted(object_make(&view->words[index], next_generation()));
 	cache->ledger.slabs[slab].generations = generations;
 	slab_announce(view, slab);
+	live_objects_publish(cache, slab_class(view, slab));
 }
 
 uint32_t slab_lowest_absent(struct cache *cache)
@@ -140,7 +149,7 @@ bool slab_close(struct cache *cache, uint32_t slab)
 	const struct view *view = &cache->view;
 	const uint32_t end = slab_stop(view, slab);
 
-	atomic_store(&view->header->has_absent, true);
+	atomic_fetch_or(&view->header->closings, 1);
 	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
 		if (!object_unmake(&view->words[index])) {
 			slab_fill(cache, slab);
@@ -155,8 +164,9 @@ void slab_retire(struct cache *cache, uint32_t slab)
 	struct ledger_header *header = cache->ledger.header;
 
 	atomic_store(&cache->shared_table[slab], 0);
-	hints_remove_slab(&cache->view, slab);
+	hints_correct_slab(&cache->view, slab);
 	count_live(cache, slab, -1);
+	live_objects_publish(cache, slab_class(&cache->view, slab));
 	atomic_store(&cache->ledger.table[slab], 0);
 	cache->lowest_absent = MIN(cache->lowest_absent, slab);
 	/* The reverse of slab_open(): slab_end comes down only after the slab is no longer live. */

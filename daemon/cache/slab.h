@@ -3,6 +3,7 @@
 
 #include "daemon/cache/cache.h"
 #include "daemon/core/loop.h"
+#include "proto/shm/cache/magazine.h"
 
 /* Counts and charges the slabs that the ledger says are live. */
 int slabs_restore(struct cache *cache);
@@ -17,7 +18,7 @@ struct extent slab_extent(const struct cache *cache, uint32_t slab);
 void slab_open(struct cache *cache, uint32_t slab, uint32_t class, uint64_t offset);
 /* Makes FREE whatever is ABSENT in a live slab. */
 void slab_fill(struct cache *cache, uint32_t slab);
-/* Makes every word ABSENT; or, on meeting one that is not FREE, fills the slab again. */
+/* Makes every word ABSENT; or, on meeting one that is in use or kept, fills the slab again. */
 bool slab_close(struct cache *cache, uint32_t slab);
 /* Ends a closed slab's life. It is still charged for, until it is punched. */
 void slab_retire(struct cache *cache, uint32_t slab);
@@ -41,8 +42,6 @@ struct walk {
 /* Visits the live slabs, lowest first, and holds a reference to the cache until after `finish`. */
 void walk_start(struct walk *walk, struct cache *cache, enum priority priority,
 		bool (*visit)(struct walk *, uint32_t), void (*finish)(struct walk *));
-
-#define ANY_CLASS UINT32_MAX
 
 /* A walk that takes a count of every slab of a class. */
 struct count {

@@ -47,8 +47,7 @@ static void work_start_next(struct cache *cache)
 		}
 	}
 	/* Only with no work pending is it sure that no live slab is half closed. */
-	atomic_store(&cache->view.header->has_absent,
-		     cache->live_objects < cache->view.geometry.limit);
+	cache_end_closing(cache);
 }
 
 void work_request(struct cache *cache, enum work_kind kind, struct waiter *waiter)

@@ -57,8 +57,9 @@ uint64_t cost_fixed(const struct geometry *geometry)
 	/* An array may begin and end within a page, so each has one more than its entries need. */
 	uint64_t cost = LEDGER_FIXED_SIZE + (ARRAYS - HINT_LEVELS_MAX) * page_size();
 
+	/* Further claims and magazines are charged for as they are allocated. */
 	for (int array = ARRAY_PROTOTYPE; array < ARRAYS; array++)
-		cost += array_size_up_to(geometry, array, 1);
+		cost += array_follows_claims(array) ? 0 : array_size_up_to(geometry, array, 1);
 	return cost + geometry->hint_levels * page_size();
 }
 
@@ -67,7 +68,7 @@ static struct need need_of_slab(const struct geometry *geometry, uint32_t class,
 {
 	const struct size_class shape = slab_shape(geometry, class, slab);
 	const uint32_t indices = slab_start(geometry, slab + 1) - slab_start(geometry, slab);
-	const uint64_t hints = divide_up(indices, 4);
+	const uint64_t hints = divide_up(indices, 2);
 	const uint64_t records = sizeof(struct slab_record) + 2 * sizeof(atomic_word);
 	struct need need = { shape.slab_size + hints + (indices ? records : 0),
 			     shape.slab_size + indices * sizeof(atomic_word) };

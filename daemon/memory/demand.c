@@ -1,6 +1,7 @@
 #include "daemon/memory/demand.h"
 
 #include "daemon/cache/slab.h"
+#include "proto/shm/cache/hints.h"
 #include "proto/shm/cache/shortage.h"
 #include "proto/util/error.h"
 
@@ -15,7 +16,7 @@ struct supply supply_of(const struct cache *cache, uint32_t class)
 		.slab = shape.objects,
 		.total = cache->pools[class].live_objects,
 		.limit = has_classes(geometry) ? slabs * shape.objects : geometry->limit,
-		.reserve = cache->options.reserve,
+		.reserve = MAX(cache->options.reserve, cache->pools[class].reserved),
 		.prewarm = cache->options.prewarm,
 		.is_one_of_many = has_classes(geometry),
 	};
@@ -67,7 +68,6 @@ static uint32_t demand_assess(struct cache *cache, uint32_t class, uint64_t in_u
 	struct pool *pool = &cache->pools[class];
 	uint32_t reached = atomic_load(&cache->view.header->reached[class]);
 
-	pool->outgrew_reserve = true;
 	/* The client that took the mark away has got at least that far. */
 	if (demand_mark_was_reached(cache, class)) {
 		reached = MAX(reached, pool->grow_mark + 1);
@@ -90,24 +90,34 @@ void demand_assess_at_tick(struct cache *cache, uint32_t class, uint64_t in_use)
 		grow_ahead_to(cache, class, goal);
 }
 
-bool demand_is_within_reserve(const struct cache *cache)
-{
-	return cache->options.reserve && !cache->pools[0].outgrew_reserve;
-}
-
 void demand_publish_mark(struct cache *cache, uint32_t class)
 {
 	const struct supply supply = supply_of(cache, class);
 	struct pool *pool = &cache->pools[class];
 	uint32_t mark;
 
-	if (policy_has_only_its_reserve(&supply))
-		pool->outgrew_reserve = false;
 	mark = policy_grow_mark(&pool->demand, &supply);
 	pool->grow_mark =
 		mark == NO_MARK ? NO_GROW_MARK : index_after_live_objects(cache, class, mark);
-	atomic_store(&cache->view.header->reserve, cache->options.reserve);
+	atomic_store(&cache->view.header->reserves[class], supply.reserve);
 	atomic_store(&cache->view.header->grow_marks[class], pool->grow_mark);
+}
+
+void demand_read_reserves(struct cache *cache)
+{
+	uint64_t reserves[CLASSES_MAX];
+
+	claims_sum_reserves(&cache->view, reserves);
+	for (uint32_t class = 0; class < cache->view.geometry.classes; class ++) {
+		const uint32_t reserved = MIN(reserves[class], cache->view.geometry.limit);
+
+		if (cache->pools[class].reserved == reserved)
+			continue;
+		cache->pools[class].reserved = reserved;
+		demand_publish_mark(cache, class);
+		/* Room that was reserved may now serve another class. */
+		shortage_wake(&cache->view);
+	}
 }
 
 void grow_to(struct cache *cache, uint32_t class, uint32_t objects, struct waiter *waiter)
@@ -154,14 +164,19 @@ static bool assessment_choose_class(struct assessment *assessment)
 	return false;
 }
 
+static bool assessment_is_only_ahead(const struct assessment *assessment)
+{
+	return demand_mark_was_reached(assessment->work.cache, assessment->class) &&
+	       !waiters_have_topic(&assessment->work.waiters, assessment->class);
+}
+
 /* The count also answers those who asked while it was under way. */
 static void assessment_end(struct assessment *assessment, uint64_t in_use)
 {
 	struct cache *cache = assessment->work.cache;
 	const uint32_t class = assessment->class;
 	struct pool *pool = &cache->pools[class];
-	const bool only_ahead = demand_mark_was_reached(cache, class) &&
-				!waiters_have_topic(&assessment->work.waiters, class);
+	const bool only_ahead = assessment_is_only_ahead(assessment);
 	const uint32_t ahead_goal = demand_assess(cache, class, in_use);
 	const bool starved =
 		!only_ahead && in_use >= pool->live_objects && in_use < cache->view.geometry.limit;
@@ -188,7 +203,17 @@ static void assessment_counted(struct walk *walk)
 	assessment_end(assessment, assessment->count.in_use);
 }
 
-/* It is safe to trust the clients' word for a shortage, since a client could call Grow anyway. */
+/* It is safe to trust the hints in this, since a client could call Grow anyway. */
+static bool class_has_run_out(const struct assessment *assessment)
+{
+	const struct view *view = &assessment->work.cache->view;
+
+	if (assessment_is_only_ahead(assessment) || hints_count(view, assessment->class, 1))
+		return false;
+	magazines_recall(view, assessment->class, RECALL_STOCKED);
+	return !hints_count(view, assessment->class, 1);
+}
+
 static void assessment_start(struct work *work)
 {
 	struct assessment *assessment = container_of(work, struct assessment, work);
@@ -196,7 +221,7 @@ static void assessment_start(struct work *work)
 
 	if (!assessment_choose_class(assessment))
 		work_finish(work);
-	else if (shortage_is_total(&cache->view))
+	else if (class_has_run_out(assessment))
 		assessment_end(assessment, cache->pools[assessment->class].live_objects);
 	else
 		count_start(&assessment->count, cache, assessment->class, assessment_counted);

@@ -27,7 +27,7 @@ void demand_note_slabs_added(struct cache *cache, uint32_t class);
 /* The class has reached its goals, or has grown as far as it can. */
 void demand_note_growth_ended(struct cache *cache, uint32_t class, const struct failure *failure);
 
-/* Whether the cache has a reserve, and no client has needed more since it last shrank to that. */
-bool demand_is_within_reserve(const struct cache *cache);
+/* Learns what the attachments have reserved. */
+void demand_read_reserves(struct cache *cache);
 /* Tells clients from which object on they should ask for growth. */
 void demand_publish_mark(struct cache *cache, uint32_t class);

@@ -93,8 +93,9 @@ static void growth_end(struct growth *growth, const struct failure *cause)
 		log_limited(LOG_WARNING, "%s", failure->sentence);
 	if (growth->grown && cache_is_ready(cache))
 		event_emit(EVENT_GREW, cache->name, growth->grown);
+	if (growth->grown && has_classes(&cache->view.geometry))
+		reap_surplus(cache, growth->class);
 	growth->grown = growth->shrinks = 0;
-	atomic_store(&cache->view.header->growing, false);
 	list_init(&waiters);
 	waiters_move_topic(&waiters, &growth->work.waiters, growth->class);
 	demand_note_growth_ended(cache, growth->class, failure);
@@ -180,7 +181,7 @@ static bool growth_needs(const struct growth *growth, uint32_t slab, uint64_t ob
 	const struct pool *pool = pool_of(growth);
 
 	return objects < pool->goal || (pool->state == POOL_STARVED && objects == supply.total) ||
-	       policy_slab_is_reserved(&supply, slab);
+	       (!supply.is_one_of_many && policy_slab_is_reserved(&supply, slab));
 }
 
 /* A cache that keeps its pages has been charged already for those that a device has pinned. */
@@ -320,9 +321,6 @@ static void batch_start(struct work *work)
 		growth_choose_class(growth);
 	failure = failure_capture(&refusal, batch_choose(growth));
 	if (growth->first < growth->end) {
-		/* This makes a client wait instead of scanning, even if the reserve has room. */
-		atomic_store(&work->cache->view.header->growing,
-			     !demand_is_within_reserve(work->cache));
 		cache_charge(work->cache, RESOURCE_MEMORY, batch_cost(growth));
 		growth->populated = 0;
 		job_start(&growth->job, batch_populate, batch_populated);

@@ -9,6 +9,8 @@
 #define HOST_BYTES_A_MS (2 * MIB)
 #define HOST_POLL_MIN_MS 10
 #define REAPABLE_WORTH_POLLING (8 * MIB)
+#define IDLE_BYTES_MIN (16 * MIB)
+#define SURPLUSES_A_TICK 4
 #define STALL_WINDOW_US 1000000
 
 static uint32_t objects_in(const struct supply *supply, uint64_t bytes)
@@ -120,9 +122,21 @@ bool policy_has_only_its_reserve(const struct supply *supply)
 	return supply->total < (uint64_t)supply->reserve + supply->slab;
 }
 
+/* A reap goes from the top down, so either way it is the lowest slabs that stay. */
 bool policy_slab_is_reserved(const struct supply *supply, uint32_t slab)
 {
-	return (uint64_t)slab * supply->slab < supply->reserve;
+	return supply->is_one_of_many ? policy_has_only_its_reserve(supply)
+				      : (uint64_t)slab * supply->slab < supply->reserve;
+}
+
+uint64_t policy_surplus(uint64_t live_bytes, uint64_t idle_bytes, uint64_t taken_this_tick)
+{
+	const uint64_t allowed =
+		MAX((live_bytes - MIN(live_bytes, idle_bytes)) / 3, IDLE_BYTES_MIN);
+
+	return taken_this_tick > SURPLUSES_A_TICK * live_bytes
+		       ? 0
+		       : idle_bytes - MIN(idle_bytes, allowed);
 }
 
 bool policy_should_scrub(bool may_punch, uint64_t resident, uint64_t resident_after_scrub)

@@ -18,6 +18,9 @@
  * Giving back
  * - A slab goes back when it has been wholly free and unused from one tick to the next. That holds
  *   for headroom too.
+ * - When a size class grows, the others' free slabs go at once, beyond a third of what is in use
+ *   and 16 MiB. Each class would otherwise keep its own peak. A fast stream would spend its time
+ *   on new pages, so in one tick that takes at most four times the cache's size.
  * - When a budget or the host is short, wholly free slabs go at once. Another user's must have been
  *   unused for a moment, and for a whole tick if that cache has just had to grow them again.
  * - The reserve never goes, and nothing of a no-reap or pinned cache is ever punched.
@@ -60,6 +63,8 @@ uint32_t policy_objects_to_take(const struct supply *supply);
 /* The reserve counts in whole slabs. */
 bool policy_has_only_its_reserve(const struct supply *supply);
 bool policy_slab_is_reserved(const struct supply *supply, uint32_t slab);
+/* How much of its free slabs a cache with size classes gives back when one of them has grown. */
+uint64_t policy_surplus(uint64_t live_bytes, uint64_t idle_bytes, uint64_t taken_this_tick);
 /* A stray read allocates a hole. Any change since the last scrub may be one. */
 bool policy_should_scrub(bool may_punch, uint64_t resident, uint64_t resident_after_scrub);
 

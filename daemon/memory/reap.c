@@ -9,20 +9,26 @@
 #include "daemon/memory/cost.h"
 #include "daemon/memory/demand.h"
 #include "proto/shm/cache/lease.h"
-#include "proto/shm/cache/shortage.h"
+#include "proto/shm/cache/stock.h"
 
 #define BATCH_COST (32 * MIB)
+/* The count runs on the loop, so it stops here. */
+#define SURPLUS_BYTES_COUNTED GIB
 
 /* Its waiters are those of orders, and each gets a pass of its own. */
 struct reaper {
 	struct work work;
 	bool tick_wanted;
+	struct reap_order surplus;
+	uint64_t surplus_this_tick; /* bytes */
+	bool surplus_is_ordered;
 
 	/* This pass. */
 	bool is_tick;
 	struct reap_order *order; /* NULL for a tick, or once the order is cancelled */
 	struct reap_order terms;  /* a copy, whose bytes count down */
 	uint32_t cursor;	  /* the slabs below are still to be looked at; 0 between passes */
+	uint32_t claims_left;	  /* whose magazines are still to be emptied, before any slab */
 	uint32_t in_use[CLASSES_MAX]; /* as far as a tick has counted */
 
 	/* This batch, which covers the slabs from the cursor to `end`. */
@@ -35,6 +41,7 @@ struct reaper {
 
 struct scrubber {
 	struct work work;
+	bool takes_magazines;
 	uint64_t resident_bytes; /* as the last scrub left it */
 	struct job job;
 };
@@ -109,9 +116,7 @@ static void tick_end(struct reaper *reaper)
 		reaper->in_use[class] = 0;
 	}
 	cache_update_peak(cache, in_use);
-	/* Releases are slower during a shortage, which may have outlived its reason. */
-	if (in_use < cache->live_objects)
-		shortage_end(&cache->view);
+	reaper->surplus_this_tick = 0;
 }
 
 static void pass_end(struct reaper *reaper)
@@ -125,7 +130,8 @@ static void pass_end(struct reaper *reaper)
 		tick_end(reaper);
 	for (uint32_t class = 0; class < cache->view.geometry.classes; class ++)
 		demand_publish_mark(cache, class);
-	if (policy_should_scrub(cache_may_punch(cache), segment_resident_bytes(&cache->segment),
+	if ((reaper->is_tick && cache->has_unclaimed_magazines) ||
+	    policy_should_scrub(cache_may_punch(cache), segment_resident_bytes(&cache->segment),
 				scrubber_of(cache)->resident_bytes))
 		work_request(cache, WORK_SCRUB, NULL);
 	else
@@ -233,11 +239,16 @@ static void batch_consider(struct reaper *reaper, uint32_t slab)
 	struct cache *cache = reaper->work.cache;
 	const uint64_t cost = cost_of_slab(cache, slab);
 	const struct extent extent = slab_extent(cache, slab);
+	bool is_closed;
 
-	if (!(reaper->is_tick ? slab_goes_at_tick : slab_goes_to_order)(reaper, slab) ||
-	    !slab_close(cache, slab))
+	if (!(reaper->is_tick ? slab_goes_at_tick : slab_goes_to_order)(reaper, slab))
 		return;
-	slab_retire(cache, slab);
+	is_closed = slab_close(cache, slab);
+	if (is_closed)
+		slab_retire(cache, slab);
+	cache_end_closing(cache);
+	if (!is_closed)
+		return;
 	reaper->lowest_offset = MIN(reaper->lowest_offset, extent.offset);
 	reaper->highest_offset = MAX(reaper->highest_offset, extent.offset);
 	reaper->cost += cost;
@@ -251,6 +262,10 @@ static bool batch_step(struct task *task)
 {
 	struct reaper *reaper = container_of(task, struct reaper, task);
 
+	if (reaper->claims_left) {
+		magazine_take_back(&reaper->work.cache->view, ANY_CLASS, --reaper->claims_left);
+		return true;
+	}
 	if (!reaper->terms.bytes)
 		reaper->cursor = 0;
 	if (!reaper->cursor)
@@ -263,6 +278,7 @@ static bool batch_step(struct task *task)
 
 static void pass_begin(struct reaper *reaper)
 {
+	struct cache *cache = reaper->work.cache;
 	struct list *orders = &reaper->work.waiters;
 
 	/* Ticks and orders take turns, so that neither can starve the other. */
@@ -274,7 +290,14 @@ static void pass_begin(struct reaper *reaper)
 		reaper->order = container_of(orders->next, struct reap_order, waiter.link);
 		reaper->terms = *reaper->order;
 	}
-	reaper->cursor = reaper->work.cache->ledger.header->slab_end;
+	reaper->cursor = cache->ledger.header->slab_end;
+	demand_read_reserves(cache);
+	if (reaper->order == &reaper->surplus)
+		return;
+	/* At a tick even the empty ones close, so that their threads start from the lowest slabs.
+	 */
+	magazines_close(&cache->view, ANY_CLASS, reaper->is_tick ? RECALL_ALL : RECALL_STOCKED);
+	reaper->claims_left = claims_end(&cache->view);
 }
 
 static void batch_start(struct work *work)
@@ -290,10 +313,37 @@ static void batch_start(struct work *work)
 	task_start(&reaper->task, TASK_ORDINARY);
 }
 
+/* It claims them meanwhile. A claim that an earlier daemon left is as good as its own. */
+static int punch_unclaimed_magazines(const struct cache *cache)
+{
+	const struct view *view = &cache->view;
+	const uint32_t a_page = MAX(page_size() / view->geometry.magazine_size, 1);
+	const uint32_t claimed = claims_end(view),
+		       end = MIN(round_up(claimed, a_page), view->geometry.magazines);
+	int r = 0;
+
+	for (uint32_t first = 0; first < end && r == 0; first += a_page) {
+		bool has_all = true;
+
+		for (uint32_t number = first; number < first + a_page; number++)
+			has_all &= word_swap(&view->claims[number], 0, CLAIM_FOR_PUNCHING) ||
+				   word_peek(&view->claims[number]) == CLAIM_FOR_PUNCHING;
+		if (has_all)
+			r = segment_punch_magazines(&cache->segment, first, first + a_page);
+		for (uint32_t number = first; number < first + a_page; number++)
+			word_swap(&view->claims[number], CLAIM_FOR_PUNCHING, 0);
+	}
+	return r;
+}
+
 static int scrub_punch(struct job *job)
 {
-	const struct cache *cache = container_of(job, struct scrubber, job)->work.cache;
+	const struct scrubber *scrubber = container_of(job, struct scrubber, job);
+	const struct cache *cache = scrubber->work.cache;
+	const int r = scrubber->takes_magazines ? punch_unclaimed_magazines(cache) : 0;
 
+	if (r < 0)
+		return r;
 	if (!cache_may_punch(cache))
 		return 0;
 	return punch_gaps(cache, 0, UINT64_MAX)
@@ -312,6 +362,8 @@ static void scrub_end(struct job *job, const struct failure *failure)
 
 static void scrub_start(struct work *work)
 {
+	scrubber_of(work->cache)->takes_magazines = work->cache->has_unclaimed_magazines;
+	work->cache->has_unclaimed_magazines = false;
 	job_start(&scrubber_of(work->cache)->job, scrub_punch, scrub_end);
 }
 
@@ -327,6 +379,31 @@ void reap_to_order(struct cache *cache, struct reap_order *order)
 	order->left_recent = false;
 	order->left_failed = (struct failed_slabs){ 0 };
 	work_request(cache, WORK_REAP, &order->waiter);
+}
+
+static void surplus_reaped(struct waiter *waiter, const struct failure *unused)
+{
+	container_of(waiter, struct reaper, surplus.waiter)->surplus_is_ordered = false;
+}
+
+void reap_surplus(struct cache *cache, uint32_t spared_class)
+{
+	struct reaper *reaper = reaper_of(cache);
+	uint64_t idle, bytes;
+	uint32_t slabs;
+
+	if (reaper->surplus_is_ordered || !cache_may_punch(cache))
+		return;
+	idle = stock_idle_bytes(&cache->view, spared_class, SURPLUS_BYTES_COUNTED, &slabs);
+	bytes = policy_surplus(cache->live_bytes, idle, reaper->surplus_this_tick);
+	if (!bytes)
+		return;
+	reaper->surplus_this_tick += bytes;
+	reaper->surplus_is_ordered = true;
+	reaper->surplus = (struct reap_order){ .waiter.wake = surplus_reaped,
+					       .bytes = bytes,
+					       .spared_class = spared_class + 1 };
+	reap_to_order(cache, &reaper->surplus);
 }
 
 void reap_cancel(struct cache *cache, struct reap_order *order)

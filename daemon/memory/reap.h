@@ -32,3 +32,5 @@ struct reap_order {
 void reap_to_order(struct cache *cache, struct reap_order *order);
 /* The order's waiter will not be woken. */
 void reap_cancel(struct cache *cache, struct reap_order *order);
+/* After a size class has grown: gives back what the policy says of the others' free slabs. */
+void reap_surplus(struct cache *cache, uint32_t spared_class);

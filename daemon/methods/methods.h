@@ -76,3 +76,8 @@ json_t *upgrades_describe(const struct caller *caller);
 
 /* verify.c */
 int handle_verify(struct call *call);
+
+/* waiting.c */
+int handle_watch_cache(struct call *call);
+int handle_wake_watchers(struct call *call);
+int handle_recall_magazines(struct call *call);

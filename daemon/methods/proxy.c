@@ -7,16 +7,17 @@
 #include "daemon/peers/peers.h"
 #include "proto/shm/cache/hints.h"
 #include "proto/shm/cache/refusal.h"
+#include "proto/shm/cache/stock.h"
 #include "proto/shm/cache/transitions.h"
 
-#define HINTS_TRIED 64
 #define ATTEMPTS_MAX 100
 
 struct search {
+	struct stock_request request;
+	struct call *call;
 	uint32_t class;
 	uint64_t found;
 	unsigned attempts;
-	bool saw_absent;
 };
 
 static int acquire_try(struct call *call);
@@ -47,20 +48,14 @@ static int peer_check(struct call *call)
 		    peer, call->cache->name);
 }
 
-/* The peer may have died and been swept since the call began, so look each time. */
-static bool search_take(struct call *call, uint32_t index)
+static void search_take(struct call *call, uint32_t index)
 {
-	struct cache *cache = call->cache;
-	const uint64_t peer = call_peer(call);
-	const struct slot_record *record = peer_find(cache, peer);
-	uint64_t seen = 0;
+	const struct cache *cache = call->cache;
+	const uint64_t held = held_under(slot_of(call_peer(call)), cache->ledger.header->tick);
+	const uint64_t seen = object_acquire(&cache->view.words[index], held);
 
-	if (record)
-		seen = object_acquire(&cache->view.words[index],
-				      held_under(slot_of(peer), cache->ledger.header->tick));
 	if (seen)
 		search_of(call)->found = handle_after(seen, index);
-	return seen;
 }
 
 static int reply_with_object(struct call *call)
@@ -82,24 +77,23 @@ static int reply_with_object(struct call *call)
 	return call_reply(call, reply);
 }
 
-static bool search_slab(struct walk *walk, uint32_t slab)
+static uint64_t look_and_take(struct stock_request *request)
 {
-	struct call *call = call_of_walk(walk);
-	const struct view *view = &walk->cache->view;
-	const uint32_t end = slab_stop(view, slab);
+	struct search *search = container_of(request, struct search, request);
+	const struct view *view = &search->call->cache->view;
 
-	if (slab_class(view, slab) != search_of(call)->class)
-		return true;
-	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index++) {
-		const enum state state = state_of(word_peek(&view->words[index]));
+	for_each_leaf(hinted, view, search->class) {
+		for (struct leaf leaf = hinted; leaf.bits && !search->found;) {
+			const uint32_t index = leaf_pop(&leaf);
 
-		search_of(call)->saw_absent |= state == ABSENT;
-		if (state == FREE && search_take(call, index)) {
-			slab_announce(view, slab);
-			return false;
+			if (index < slab_stop(view, index >> view->geometry.slab_shift))
+				search_take(search->call, index);
 		}
+		hints_correct(view, hinted);
+		if (search->found)
+			return 1;
 	}
-	return true;
+	return 0;
 }
 
 /* As the library does when the cache cannot grow. */
@@ -122,30 +116,30 @@ static void wake_to_acquire(struct waiter *waiter, const struct failure *failure
 		call_fail_if(call, acquire_try(call));
 }
 
-static void search_end(struct walk *walk)
+/* With size classes it leaves the limit to growth, which can make room. */
+static int acquire_or_grow(struct call *call)
 {
-	struct call *call = call_of_walk(walk);
-	struct cache *cache = walk->cache;
+	struct cache *cache = call->cache;
+	struct search *search = search_of(call);
+	int r;
 
-	if (search_of(call)->found) {
-		reply_with_object(call);
-	} else if (cache->live_objects < cache->options.limit || search_of(call)->saw_absent) {
-		/* Only a cache that has been scribbled on can go round and round. */
-		if (search_of(call)->attempts++ < ATTEMPTS_MAX)
-			grow_if_needed(cache, search_of(call)->class,
-				       call_waiter(call, wake_to_acquire));
-		else
-			call_fail_if(call, fail(EBUSY, "cache \"%s\" grew, but no object came free",
-						cache->name));
-	} else if (peer_check(call) < 0) {
-		call_fail_if(call, -ESRCH);
-	} else if (room_make(call)) {
-		call_fail_if(call, acquire_try(call));
-	} else {
+	search->call = call;
+	search->request = (struct stock_request){ search->class, 1, .look = look_and_take };
+	do
+		r = stock_search(&cache->view, &search->request);
+	while (r == -ENOSPC && !has_classes(&cache->view.geometry) && room_make(call));
+	if (r == 0)
+		return reply_with_object(call);
+	if (r == -ENOSPC && !has_classes(&cache->view.geometry)) {
 		cache_update_peak(cache, cache->options.limit);
 		atomic_fetch_add(&cache->view.header->failed_acquires, 1);
-		call_fail_if(call, fail_at_limit(cache->name, cache->options.limit));
+		return fail_at_limit(cache->name, cache->options.limit);
 	}
+	/* Only a cache that has been scribbled on can go round and round. */
+	if (search->attempts++ >= ATTEMPTS_MAX)
+		return fail(EBUSY, "cache \"%s\" grew, but no object came free", cache->name);
+	grow_if_needed(cache, search->class, call_waiter(call, wake_to_acquire));
+	return 0;
 }
 
 static int acquire_try(struct call *call)
@@ -163,23 +157,7 @@ static int acquire_try(struct call *call)
 			EINVAL,
 			"cache \"%s\" writes to its objects at every acquire, which only libslabd can do",
 			cache->name);
-
-	for (int tried = 0; tried < HINTS_TRIED; tried++) {
-		const struct leaf leaf = hints_take(&cache->view, search_of(call)->class, 1);
-		uint32_t index;
-
-		if (!leaf.bits)
-			break;
-		index = leaf.first + __builtin_ctzll(leaf.bits);
-		if (slab_is_live(cache, index >> cache->view.geometry.slab_shift) &&
-		    index < slab_stop(&cache->view, index >> cache->view.geometry.slab_shift) &&
-		    search_take(call, index))
-			return reply_with_object(call);
-	}
-	search_of(call)->saw_absent =
-		has_classes(&cache->view.geometry) || cache->live_objects < cache->options.limit;
-	walk_start(&call->walk, call->cache, TASK_ORDINARY, search_slab, search_end);
-	return 0;
+	return acquire_or_grow(call);
 }
 
 int handle_acquire(struct call *call)

@@ -3,6 +3,7 @@
 
 #include "daemon/cache/registry.h"
 #include "daemon/memory/cost.h"
+#include "daemon/memory/demand.h"
 #include "daemon/memory/grow.h"
 #include "daemon/memory/reap.h"
 #include "daemon/methods/methods.h"
@@ -46,6 +47,7 @@ int handle_grow(struct call *call)
 
 	if (call_find_class(call, &class) < 0)
 		return -EINVAL;
+	demand_read_reserves(cache);
 	if (json_is_true(json_object_get(call->parameters, "ahead"))) {
 		grow_ahead_to(cache, class, objects);
 		return call_reply(call, json_object());

@@ -145,12 +145,17 @@ void old_geometry_lay_out(struct geometry *geometry)
 {
 	const uint64_t word = sizeof(uint64_t), objects = geometry->limit, page = page_size();
 	uint64_t end = OLD_HEADER_AT + sizeof(struct old_header), *at = geometry->at;
+	int level = 0;
 
 	memset(geometry->at, 0, sizeof(geometry->at));
 	at[ARRAY_PEERS] = region_append(&end, OLD_SLOTS * word, 64);
-	for (uint32_t level = geometry->hint_levels; level--;)
+	/* The levels of the hints, from the root down. A word stood for 64 below it. */
+	while (objects > UINT64_C(64) << 6 * level)
+		level++;
+	for (; level >= 0; level--)
 		region_append(&end,
-			      geometry->hint_words[level] * word * (level ? geometry->classes : 1),
+			      divide_up(objects, UINT64_C(64) << 6 * level) * word *
+				      (level ? geometry->classes : 1),
 			      64);
 	region_append(&end, geometry->slabs, 64); /* whether each is present */
 	if (has_classes(geometry)) {

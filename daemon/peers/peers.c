@@ -10,7 +10,9 @@
 #include "daemon/core/log.h"
 #include "daemon/core/random.h"
 #include "daemon/store/memfd.h"
+#include "proto/shm/cache/magazine.h"
 #include "proto/util/array.h"
+#include "proto/util/barrier.h"
 
 static struct flock slot_lock(uint32_t slot)
 {
@@ -147,8 +149,10 @@ bool slot_probe(struct cache *cache, uint32_t slot)
 	return false;
 }
 
-void peers_unpin_the_dead(struct cache *cache)
+void peers_forget_the_dead(struct cache *cache)
 {
+	const bool is_refused = !barrier_is_available();
+
 	for (uint32_t first = 0; first < SLOTS; first += 64) {
 		uint64_t alive = 0;
 
@@ -156,7 +160,11 @@ void peers_unpin_the_dead(struct cache *cache)
 		     slot++)
 			alive |= cache->ledger.slots[slot].state == SLOT_ALIVE ? bit_of(slot) : 0;
 		atomic_fetch_and(&cache->view.header->pinning_slots[first / 64], alive);
+		atomic_fetch_and(&cache->view.header->fencing_slots[first / 64],
+				 alive | (!first && is_refused));
 	}
+	if (is_refused)
+		magazines_fence(&cache->view, 0);
 }
 
 void peers_report_reclaimed(struct cache *cache, uint64_t objects)

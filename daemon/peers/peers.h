@@ -22,7 +22,7 @@ const struct slot_record *peer_find(const struct cache *cache, uint64_t peer);
 bool slot_probe(struct cache *cache, uint32_t slot);
 uint32_t peers_alive(const struct cache *cache);
 /* Leaves only the living among those that keep the cache from being reaped. */
-void peers_unpin_the_dead(struct cache *cache);
+void peers_forget_the_dead(struct cache *cache);
 /* Counts and logs what has been taken back from the dead. */
 void peers_report_reclaimed(struct cache *cache, uint64_t objects);
 

@@ -8,6 +8,7 @@
 #include "daemon/cache/slab.h"
 #include "daemon/core/log.h"
 #include "daemon/core/settings.h"
+#include "daemon/memory/demand.h"
 #include "daemon/memory/reap.h"
 #include "daemon/peers/peers.h"
 #include "daemon/peers/wipe.h"
@@ -15,6 +16,7 @@
 #include "proto/shm/cache/first_seen.h"
 #include "proto/shm/cache/sweep.h"
 #include "proto/shm/cache/ticket.h"
+#include "proto/util/barrier.h"
 
 /* What has been asked of one pass. */
 struct pass {
@@ -32,6 +34,8 @@ struct sweeper {
 
 	struct task probe;
 	uint32_t next_slot;
+	struct task unclaiming;
+	uint32_t claims_left;
 	struct walk walk;
 	struct tally tally;
 	struct queue_sweep queues;
@@ -193,13 +197,48 @@ static void sweep_walk(struct task *task)
 	walk_start(&sweeper->walk, sweeper->cache, TASK_URGENT, sweep_slab, sweep_walked);
 }
 
-static void sweep_begin(struct sweeper *sweeper)
+static bool unclaim_step(struct task *task)
 {
+	struct sweeper *sweeper = container_of(task, struct sweeper, unclaiming);
+	struct cache *cache = sweeper->cache;
+	const struct view *view = &cache->view;
+	uint32_t number, state;
+	uint64_t claim;
+
+	if (!sweeper->claims_left || cache_is_destroyed(cache))
+		return false;
+	number = --sweeper->claims_left;
+	claim = atomic_load(&view->claims[number]);
+	state = cache->ledger.slots[slot_of(claim)].state;
+	if (!slot_of(claim) || state == SLOT_ALIVE || state == SLOT_DEAD)
+		return true;
+	if (claim_is_a_magazine(claim) && number < view->geometry.magazines) {
+		magazine_retire(view, magazine_at(view, number));
+		cache->has_unclaimed_magazines = true;
+	}
+	atomic_store(&view->claims[number], 0);
+	return true;
+}
+
+static void sweep_unclaimed(struct task *task)
+{
+	struct sweeper *sweeper = container_of(task, struct sweeper, unclaiming);
+
+	if (!cache_is_destroyed(sweeper->cache))
+		demand_read_reserves(sweeper->cache);
 	sweeper->sweeps_queues = cache_has_had_queues(sweeper->cache);
 	if (sweeper->sweeps_queues)
 		queue_sweep_adopt(&sweeper->queues, sweeper->cache, sweep_walk);
 	else
 		sweep_walk(&sweeper->queues.task);
+}
+
+/* The magazines and reserves of the dead go first, and then the words. */
+static void sweep_begin(struct sweeper *sweeper)
+{
+	sweeper->claims_left = claims_end(&sweeper->cache->view);
+	sweeper->unclaiming = (struct task){ .step = unclaim_step, .finish = sweep_unclaimed };
+	task_start(&sweeper->unclaiming, TASK_URGENT);
 }
 
 static bool probe_step(struct task *task)
@@ -223,18 +262,22 @@ static void probe_end(struct task *task)
 {
 	struct sweeper *sweeper = container_of(task, struct sweeper, probe);
 	const struct ledger *ledger = &sweeper->cache->ledger;
-	bool must_sweep = sweeper->current.is_tick || sweeper->current.every_word;
+	bool any_dead = false;
 
 	for (uint32_t slot = 1; slot < ledger->header->slot_end; slot++) {
 		struct slot_record *record = &ledger->slots[slot];
 
 		if (record->state == SLOT_DEAD || record->state == SLOT_SWEEPING) {
 			record->state = SLOT_SWEEPING;
-			must_sweep = true;
+			any_dead = true;
 		}
 	}
-	peers_unpin_the_dead(sweeper->cache);
-	if (must_sweep)
+	peers_forget_the_dead(sweeper->cache);
+	/* For object_offer(). If it is refused, an offer that has just been missed goes at the next
+	 * tick. */
+	if (any_dead)
+		barrier_make();
+	if (any_dead || sweeper->current.is_tick || sweeper->current.every_word)
 		sweep_begin(sweeper);
 	else
 		pass_end(sweeper);

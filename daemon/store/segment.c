@@ -112,6 +112,12 @@ int segment_punch_arrays(const struct segment *segment, uint32_t first_slab, uin
 	const uint64_t page = page_size();
 
 	/* A page that a neighbouring slab shares must stay. */
+	if (range_punch(segment,
+			round_up(slab_offset_in(geometry, ARRAY_HINT_LEAVES, first_slab), page),
+			round_down(slab_offset_in(geometry, ARRAY_HINT_LEAVES, end_slab) -
+					   sizeof(atomic_word),
+				   page)) < 0)
+		return host_error();
 	for_each_object_array(array) {
 		const uint64_t end = slab_offset_in(geometry, array, end_slab);
 		const int r = range_punch(
@@ -131,6 +137,15 @@ int segment_punch_arrays(const struct segment *segment, uint32_t first_slab, uin
 						     round_down(slab_start(geometry, end_slab),
 								RECORDS_A_ROW)),
 				     page));
+}
+
+int segment_punch_magazines(const struct segment *segment, uint32_t first, uint32_t end)
+{
+	const struct geometry *geometry = &segment->geometry;
+	const uint64_t at = geometry->at[ARRAY_MAGAZINES];
+
+	return range_punch(segment, at + array_size_up_to(geometry, ARRAY_MAGAZINES, first),
+			   at + array_size_up_to(geometry, ARRAY_MAGAZINES, end));
 }
 
 /* The header stays, to tell those still attached what happened. */

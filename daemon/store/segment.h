@@ -29,5 +29,6 @@ int segment_populate_words(const struct segment *segment, uint32_t first_slab, u
 int segment_populate_objects(const struct segment *segment, struct extent extent);
 int segment_punch_arrays(const struct segment *segment, uint32_t first_slab, uint32_t end_slab);
 int segment_punch_objects(const struct segment *segment, struct extent extent);
+int segment_punch_magazines(const struct segment *segment, uint32_t first, uint32_t end);
 int segment_punch_everything(const struct segment *segment);
 int segment_copy_prototype(const struct segment *segment, int from_fd, uint64_t from);

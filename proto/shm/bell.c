@@ -13,26 +13,31 @@ int bell_event_fd_make(void)
 		       : take_fd(&fd);
 }
 
-void bell_ring_armed(struct bell *bell, const struct kept_fd *event)
+/*
+ * One system call disarms the bell and wakes all. If those were two steps, a process that stopped
+ * between them would leave sleepers whom nobody else would ring for.
+ */
+void bell_wake_sleepers(struct bell *bell)
 {
-	uint32_t pollers = atomic_load(&bell->pollers);
-	uint64_t one;
-
-	/*
-	 * One system call disarms the bell and wakes all. If those were two steps, a process that
-	 * stopped between them would leave sleepers whom nobody else would ring for.
-	 */
 	if (atomic_load(&bell->sleepers) & 1)
 		syscall(SYS_futex, &bell->sleepers, FUTEX_WAKE_OP, INT_MAX, 0L, &bell->sleepers,
 			FUTEX_OP(FUTEX_OP_ADD, 1, FUTEX_OP_CMP_EQ, 0));
+}
 
-	/*
-	 * For the same reason, this wakes first. It disarms only if nobody has armed again since.
-	 */
-	if (pollers & 1 && kept_fd_is_ours(event)) {
-		syscall(SYS_read, event->fd, &one, sizeof(one));
-		atomic_compare_exchange_strong(&bell->pollers, &pollers, pollers + 1);
-	}
+bool bell_event_signal(const struct kept_fd *event)
+{
+	uint64_t one;
+
+	return kept_fd_is_ours(event) && syscall(SYS_read, event->fd, &one, sizeof(one)) > 0;
+}
+
+void bell_ring_armed(struct bell *bell, const struct kept_fd *event)
+{
+	const uint32_t pollers = atomic_load(&bell->pollers);
+
+	bell_wake_sleepers(bell);
+	if (pollers & 1 && bell_event_signal(event))
+		bell_disarm_pollers(bell, pollers);
 }
 
 /*

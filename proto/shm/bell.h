@@ -33,6 +33,16 @@ static inline bool bell_is_armed(const struct bell *bell)
 	return (atomic_load(&bell->sleepers) | atomic_load(&bell->pollers)) & 1;
 }
 
+void bell_wake_sleepers(struct bell *bell);
+/* Makes an edge. Returns whether it could. */
+bool bell_event_signal(const struct kept_fd *event);
+
+/* Only after they have been woken, and if nobody has armed the bell again since `seen` was read. */
+static inline void bell_disarm_pollers(struct bell *bell, uint32_t seen)
+{
+	atomic_compare_exchange_strong(&bell->pollers, &seen, seen + 1);
+}
+
 void bell_ring_armed(struct bell *bell, const struct kept_fd *event);
 
 static inline void bell_ring(struct bell *bell, const struct kept_fd *event)

@@ -49,7 +49,7 @@ $(BUILD)/peers/release $(BUILD)/messages/release: $(BUILD)/%/release: tests/benc
 	$(COMPILE_PEER) -L$(LATEST_RELEASE)/build -lslabd -Wl,-rpath,$(abspath $(LATEST_RELEASE))/build
 	ln -sf $(abspath $(LATEST_RELEASE))/build/slabd $@-daemon
 
-$(BUILD)/peers/inline: tests/bench/peers/slabd.c $(PEER_HEADERS)
+$(BUILD)/peers/inline: tests/bench/peers/slabd.c $(PEER_HEADERS) client/include/slabd-inline.h
 	$(COMPILE_PEER) -DINLINE $(PEER_LIBS)
 
 $(BUILD)/peers/boost $(BUILD)/peers/boost-4096: tests/bench/peers/boost.cpp $(PEER_HEADERS)
@@ -60,7 +60,7 @@ BENCHMARKS := $(patsubst tests/%.c,$(BUILD)/%,$(sort $(wildcard tests/bench/*.c)
 
 $(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(INSTALLED)/lib/libslabd.so
 	@mkdir -p $(@D)
-	$(LINK) $< $(USE_INSTALLED) -o $@
+	$(LINK) $< $(USE_INSTALLED) -lm -o $@
 
 .PHONY: bench bench-programs bench-peers
 bench-programs: all $(PYTHON_SITE)/slabd $(BENCHMARKS) $(addprefix $(BUILD)/peers/,$(PEERS)) \

@@ -19,8 +19,8 @@ from report import print_results
 
 HERE = Path(__file__).parent
 # Each prints its figures as JSON lines, of a table, a row, a column and a value.
-PROGRAMS = ["latency", "reclaim", "responsiveness", "full", "scale.py", "arrays.py", "loader.py",
-            "executor.py"]
+PROGRAMS = ["latency", "reclaim", "responsiveness", "full", "classes", "scale.py", "arrays.py",
+            "loader.py", "executor.py"]
 # A cache line is quicker than this between CPUs that share an L3, and slower between others.
 NEAR_NS = 150
 # A probe that finds this much of the best that the run has seen has had a core to itself.
@@ -111,6 +111,8 @@ class Bench:
             return {}
         program = [python, HERE / name] if name.endswith(".py") else [self.build / "bench" / name]
         command = ["--", *program]
+        if name == "classes":
+            command = ["--reap-interval", "500ms", *command]
         if name == "scale.py":
             command = ["--supervise", "--config", HERE / "scale.conf", *command,
                        self.build / "examples/holder"]

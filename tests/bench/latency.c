@@ -1,4 +1,5 @@
 /* The distribution of one acquire's time, including one reading of the clock. */
+#include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -6,6 +7,7 @@
 #include "tests/bench/statistics.h"
 
 #define SAMPLES_MAX 2000000
+#define SMALL_RESERVE 256
 
 static double times[SAMPLES_MAX];
 
@@ -33,16 +35,46 @@ static void report(const char *label, size_t count)
 	figure(table, label, "99.99%", quantile(times, count, 0.9999));
 }
 
+/* It asks for more than is free, so that it recalls every magazine each time. */
+static void revoke_for_ever(slabd_cache *cache, size_t reserve)
+{
+	AUTO_FREE struct slabd_object *objects = malloc(reserve * sizeof(*objects));
+
+	for (;;)
+		if (slabd_acquire_bulk(cache, objects, reserve) == 0)
+			errx(1, "the cache had room");
+}
+
 static void measure_real_time(slabd *daemon, size_t samples)
 {
 	const struct slabd_cache_options options = { sizeof(options), 256, .reserve = samples };
+	const struct slabd_cache_options small = { sizeof(small), 256, .reserve = SMALL_RESERVE,
+						   .limit = SMALL_RESERVE };
+	struct slabd_object held[SMALL_RESERVE / 2];
 	slabd_cache *cache;
+	pid_t revoker;
 
 	check(slabd_cache_create(daemon, "real-time", &options, &cache));
 	check(slabd_cache_prefault(cache));
 	for (size_t i = 0; i < samples; i++)
 		times[i] = timed_acquire(cache, true);
 	report("prefaulted", samples);
+	slabd_cache_close(cache);
+
+	check(slabd_cache_create(daemon, "revoked", &small, &cache));
+	check(slabd_cache_prefault(cache));
+	check(slabd_acquire_bulk(cache, held, ARRAY_SIZE(held)));
+	revoker = fork();
+	if (revoker < 0)
+		err(1, "cannot start a process");
+	if (revoker == 0)
+		revoke_for_ever(cache, SMALL_RESERVE);
+	usleep(10000);
+	for (size_t i = 0; i < samples; i++)
+		times[i] = timed_acquire(cache, false);
+	report("prefaulted, beside a process that keeps failing", samples);
+	kill(revoker, SIGKILL);
+	waitpid(revoker, NULL, 0);
 	slabd_cache_close(cache);
 }
 

@@ -13,6 +13,7 @@
 enum kind {
 	CHURN,
 	SIZES,
+	ONE_CLASS,
 	BULK,
 	GROW,
 	NEARLY_FULL,

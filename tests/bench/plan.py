@@ -10,8 +10,9 @@ ALLOCATION = {
     "burst": POOLS + MALLOCS,
     "page-burst": POOLS + MALLOCS,
     "bulk": ["slabd", "release", "dpdk"],
-    "sizes": ["slabd"] + MALLOCS,
-    "sizes-200-out": ["slabd"] + MALLOCS,
+    "class-pair": OURS,
+    "sizes": OURS + MALLOCS,
+    "sizes-200-out": OURS + MALLOCS,
     "deep-burst": POOLS + MALLOCS,
     "pair-2-processes": POOLS + MALLOCS + ["iceoryx"],
     "burst-2-processes": POOLS + MALLOCS,
@@ -45,7 +46,7 @@ TWO_BURSTS = ["burst-2-processes", "burst-2-threads", "burst-2-ticking"]
 # These are reported apart for CPUs that are near and far, and for a host that is quiet and busy.
 BY_DISTANCE = [*TWO_BURSTS, "hand-off", *MESSAGES]
 BY_LOAD = [*TWO_BURSTS, "pair", "page", "burst", "page-burst", "bulk", "sizes", "sizes-200-out",
-           "pair-2-processes", "pair-2-threads"]
+           "class-pair", "pair-2-processes", "pair-2-threads"]
 IN_PARALLEL = BY_DISTANCE + ["pair-2-processes", "pair-2-threads"]
 
 # On a workload, a peer's time is to be at most so many times that of another peer, or its own on
@@ -67,13 +68,12 @@ TARGETS = [
     ("round-trip-spinning", "slabd", "dpdk", 1.2),
     ("broadcast", "slabd", "iceoryx", 0.12),
     ("broadcast-1024", "slabd", "iceoryx", 0.12),
-    ("pair", "inline", "dpdk", {"quiet": 0.85, "busy": 1.2}),
-    ("pair", "inline", "slabd", 0.8),
-    ("pair", "slabd", "release", 1),
-    ("burst", "inline", "dpdk", {"quiet": 0.8, "busy": 1.2}),
-    ("burst", "slabd", "release", 1),
-    ("bulk", "slabd", "dpdk", {"quiet": 3, "busy": 4}),
-    ("sizes", "slabd", "glibc", 1),
-    ("sizes", "slabd", "jemalloc", 1.5),
+    ("pair", "inline", "dpdk", 1),
+    ("pair", "slabd", "dpdk", 1.3),
+    *((workload, "inline", "dpdk", 1.1) for workload in ("burst", "burst-2-processes")),
+    ("bulk", "slabd", "dpdk", 3.3),
+    ("hand-off", "slabd", "release", 0.5),
+    ("class-pair", "slabd", "pair", 1.3),
+    ("sizes", "slabd", "jemalloc", 0.35),
     *((workload, "slabd", "burst", {"near": 1.15, "far": 1.4}) for workload in TWO_BURSTS),
 ]

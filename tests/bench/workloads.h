@@ -14,6 +14,7 @@ static const struct workload workloads[] = {
 	{ "burst", CHURN, 256, 200, 2000000, 1, false },
 	{ "page-burst", CHURN, 4096, 200, 1000000, 1, false },
 	{ "bulk", BULK, 256, 200, 2000000, 1, false },
+	{ "class-pair", ONE_CLASS, 256, 1, 2000000, 1, false },
 	{ "sizes", SIZES, 65536, 1, 2000000, 1, false },
 	{ "sizes-200-out", SIZES, 65536, 200, 2000000, 1, false },
 	{ "deep-burst", CHURN, 256, 100000, 1000000, 1, false },
@@ -88,7 +89,8 @@ static void churn_sizes(struct item *items, size_t count)
 		const size_t lowest = SMALLEST_SIZE
 				      << random() % __builtin_ctzl(workload.size / SMALLEST_SIZE);
 
-		sizes[i] = lowest + (size_t)random() % lowest;
+		sizes[i] = workload.kind == ONE_CLASS ? workload.size
+						      : lowest + (size_t)random() % lowest;
 	}
 	for (size_t done = 0; done < count; done += depth) {
 		for (size_t i = 0; i < depth; i++) {
@@ -147,7 +149,7 @@ static void run(int worker, struct item *items, size_t count)
 {
 	if (workload.kind == BULK)
 		churn_in_bulk(items, count);
-	else if (workload.kind == SIZES)
+	else if (workload.kind == SIZES || workload.kind == ONE_CLASS)
 		churn_sizes(items, count);
 	else if (workload.kind == NEARLY_FULL)
 		churn_nearly_full(items, count);

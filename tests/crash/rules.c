@@ -139,7 +139,7 @@ static void a_late_offer_does_not_reach_the_next_peer_in_the_slot(void **state)
 	successor = cache_open("c");
 	assert_int_equal(slot_of(peer_of(successor)), slot_of(addressee));
 	handle = acquire(cache).handle;
-	object_offer(view, handle, tag_of(addressee));
+	object_offer(view, handle, tag_of(addressee), true);
 	FAILS(slabd_claim(successor, handle, &object), ESTALE, NULL);
 }
 
@@ -520,37 +520,6 @@ static struct bell *bell(void)
 	return &view->header->released_bell;
 }
 
-static void begin_to_wait(void)
-{
-	shortage_begin(view);
-	bell_arm_for_sleep(bell());
-}
-
-static void end_the_shortage(void)
-{
-	shortage_end(view);
-}
-
-/* Once `waiters` is 0 no release rings, so whoever waited before must have been woken. */
-static void wait_too_if_it_lasts(void)
-{
-	if (atomic_load(&view->header->waiters))
-		bell_arm_for_sleep(bell());
-	else
-		assert_false(bell_is_armed(bell()));
-}
-
-static void nobody_waits(void)
-{
-	assert_false(bell_is_armed(bell()));
-}
-
-static void the_end_of_a_shortage_leaves_no_sleeper_wherever_it_stops(void **state)
-{
-	create(1);
-	RACE(begin_to_wait, NULL, end_the_shortage, wait_too_if_it_lasts, nobody_waits);
-}
-
 /* It has a count of one, so it is readable until a ringer has woken the pollers. */
 static struct kept_fd event = { .fd = -1 };
 
@@ -908,7 +877,6 @@ int main(void)
 		TEST(a_stopped_reader_does_not_borrow_what_has_been_freed),
 		TEST(a_stopped_reader_does_not_borrow_the_next_use),
 		TEST(a_stopped_last_reader_does_not_free_the_next_use),
-		TEST(the_end_of_a_shortage_leaves_no_sleeper_wherever_it_stops),
 		TEST(a_stopped_ringer_disarms_no_poller_that_it_has_not_woken),
 		TEST(a_stopped_joiner_does_not_start_at_what_has_been_trimmed),
 		TEST(a_stopped_trim_does_not_withdraw_a_message_of_the_next_lap),

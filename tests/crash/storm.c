@@ -6,6 +6,7 @@
 #include <slabd-inline.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "tests/support/support.h"
 
@@ -77,6 +78,9 @@ static void fill(struct worker *worker, struct pocket *pocket)
 	} else if (roll < 5) {
 		r = slabd_borrow(cache, handle, &pocket->object);
 		board->borrows += pocket->borrowed = r == 0;
+	} else if (with_classes && roll == 7 && pocket == worker->pockets) {
+		r = slabd_acquire_size_inline(
+			cache, LARGEST_CLASS >> random_next(&worker->seed) % 11, &pocket->object);
 	} else if (with_classes && roll != 6) {
 		r = slabd_acquire_size_wait(cache, LARGEST_CLASS >> random_next(&worker->seed) % 11,
 					    roll == 5 ? 0 : 2, &pocket->object);
@@ -172,6 +176,10 @@ static void process(void *argument)
 		workers[i] = *(struct worker *)argument;
 		workers[i].seed += (uint64_t)i << 50;
 	}
+	/* Now and then the whole cache goes without barriers, for as long as such a process lives.
+	 */
+	if (random_next(&workers->seed) % 40 == 0)
+		refuse_system_call(SYS_membarrier);
 	board->peers[workers->number] = peer_of(cache);
 	for (int i = 1; i < THREADS; i++)
 		INSIST(pthread_create(&thread, NULL, work, &workers[i]) == 0);

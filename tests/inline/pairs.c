@@ -13,13 +13,17 @@
 #define PAIRS 1000
 #define REQUIRE(condition) ((condition) ? (void)0 : (puts(#condition), exit(1)))
 
-static int calls;
+static int calls, has_classes;
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 int real_acquire(slabd_cache *cache, struct slabd_object *ret) __asm__("__real_slabd_acquire");
 int real_release(slabd_cache *cache, slabd_handle handle) __asm__("__real_slabd_release");
+int real_acquire_size(slabd_cache *cache, size_t size,
+		      struct slabd_object *ret) __asm__("__real_slabd_acquire_size");
+int counted_acquire_size(slabd_cache *cache, size_t size,
+			 struct slabd_object *ret) __asm__("__wrap_slabd_acquire_size");
 int counted_acquire(slabd_cache *cache, struct slabd_object *ret) __asm__("__wrap_slabd_acquire");
 int counted_release(slabd_cache *cache, slabd_handle handle) __asm__("__wrap_slabd_release");
 #ifdef __cplusplus
@@ -30,6 +34,12 @@ int counted_acquire(slabd_cache *cache, struct slabd_object *ret)
 {
 	calls++;
 	return real_acquire(cache, ret);
+}
+
+int counted_acquire_size(slabd_cache *cache, size_t size, struct slabd_object *ret)
+{
+	calls++;
+	return real_acquire_size(cache, size, ret);
 }
 
 int counted_release(slabd_cache *cache, slabd_handle handle)
@@ -43,11 +53,14 @@ static void use(slabd_cache *cache, int zeroes)
 	struct slabd_object object;
 	slabd_handle found, previous = 0;
 
-	for (int i = -1; i < PAIRS; i++) {
-		if (i == 0) /* the first pair has set up the magazine */
+	for (int i = -100; i < PAIRS; i++) {
+		const size_t size = has_classes || i % 2 ? (size_t)(i + 100) % 100 + 1 : 100;
+
+		if (i == 0) /* the first pairs have set up the magazines */
 			calls = 0;
-		REQUIRE(slabd_acquire_inline(cache, &object) == 0);
-		REQUIRE(object.size == 100 && object.handle != previous);
+		REQUIRE((has_classes || i % 2 ? slabd_acquire_size_inline(cache, size, &object)
+					      : slabd_acquire_inline(cache, &object)) == 0);
+		REQUIRE(object.size == size && object.handle != previous);
 		REQUIRE(slabd_handle_of(cache, object.data, &found) == 0 && found == object.handle);
 		REQUIRE(!zeroes || *(char *)object.data == 0);
 		memset(object.data, 1, object.size);
@@ -57,6 +70,8 @@ static void use(slabd_cache *cache, int zeroes)
 	printf("%d ", calls);
 	fflush(stdout);
 	REQUIRE(slabd_release_inline(cache, previous) == -ESTALE);
+	REQUIRE(slabd_acquire_size_inline(cache, 0, &object) == -EINVAL);
+	REQUIRE(slabd_acquire_size_inline(cache, 101, &object) == -EMSGSIZE);
 	REQUIRE(slabd_release_inline(cache, 0) == -ESTALE);
 	REQUIRE(slabd_release_inline(cache, UINT64_MAX) == -ESTALE);
 }
@@ -72,7 +87,8 @@ int main(int argc, char **argv)
 	REQUIRE(argc == 2);
 	options.struct_size = sizeof(options);
 	options.object_size = 100;
-	options.min_object_size = strcmp(argv[1], "classes") ? 0 : 10;
+	has_classes = !strcmp(argv[1], "classes");
+	options.min_object_size = has_classes ? 10 : 0;
 	options.flags = !strcmp(argv[1], "zero")    ? SLABD_CACHE_ZERO
 			: !strcmp(argv[1], "debug") ? SLABD_CACHE_POISON
 						    : 0;

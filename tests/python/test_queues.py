@@ -235,6 +235,7 @@ def test_waiting_tasks_use_no_cpu_and_all_wake(cache):
     empty, full = cache.queue("empty"), cache.queue("full", depth=1)
     full.send(cache.acquire())
     held = cache.acquire_many(7)
+    threads = len(os.listdir("/proc/self/task"))
 
     async def main():
         waits = asyncio.gather(empty.areceive(), empty.areceive(), full.asend(held.pop()),
@@ -243,6 +244,7 @@ def test_waiting_tasks_use_no_cpu_and_all_wake(cache):
         used = time.process_time()
         await asyncio.sleep(1)
         assert time.process_time() - used < 0.1 and not waits.done()
+        assert len(os.listdir("/proc/self/task")) <= threads
         empty.send_many([held.pop(), held.pop()])
         full.receive()
         held.clear()

@@ -129,18 +129,28 @@ void children_kill_all(void)
 	}
 }
 
-void forbid_system_calls(void)
+static void filter_system_calls(int number, uint32_t verdict_on_it, uint32_t verdict_on_others)
 {
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, verdict_on_it),
+		BPF_STMT(BPF_RET | BPF_K, verdict_on_others),
 	};
 
 	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
 		      &(struct sock_fprog){ ARRAY_SIZE(filter), filter }) == 0);
+}
+
+void forbid_system_calls(void)
+{
+	filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+}
+
+void refuse_system_call(int number)
+{
+	filter_system_calls(number, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
 }
 
 void skip_if(bool condition, const char *reason)

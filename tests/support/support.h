@@ -123,6 +123,8 @@ void child_join(struct child child);
 void children_kill_all(void);
 /* From now on, any system call but exiting kills this process. */
 void forbid_system_calls(void);
+/* From now on it fails with EPERM, in this thread and in those that it starts. */
+void refuse_system_call(int number);
 /* Where $EXPECTED_SKIPS is set, as in CI, a reason that it does not list fails the test instead. */
 void skip_if(bool condition, const char *reason);
 /* As root only; other users skip the test. */

@@ -43,7 +43,7 @@ static void objects_are_aligned_apart_and_inside_their_slabs(void **state)
 	}
 }
 
-static void hints_come_back_lowest_first_and_once_each(void **state)
+static void hints_come_back_lowest_first_until_their_objects_are_taken(void **state)
 {
 	static bool hinted[300001];
 	const struct geometry geometry = geometry_of(8, 8, sizeof(hinted));
@@ -53,8 +53,13 @@ static void hints_come_back_lowest_first_and_once_each(void **state)
 	struct view view;
 
 	view_init(&view, &geometry, memory);
+	view.header->slab_end = geometry.slabs;
+	for (uint32_t slab = 0; slab < geometry.slabs; slab++)
+		view.table[slab] = entry_make(0, slab_shape(&geometry, 0, slab).objects, 0);
 	for (int round = 0; round < 3000; round++) {
-		const uint32_t most = 1 + random_next(&seed) % 70;
+		const uint32_t from =
+			round % 3 ? 0
+				  : round_down(random_next(&seed) % sizeof(hinted), LEAF_OBJECTS);
 		struct leaf leaf;
 
 		for (uint64_t left = random_next(&seed) % 3; left; left--) {
@@ -62,17 +67,18 @@ static void hints_come_back_lowest_first_and_once_each(void **state)
 				random_next(&seed) % (round % 2 ? 200 : sizeof(hinted));
 
 			hinted[index] = true;
-			hints_add(&view, &(uint64_t){ handle_make(0, index) }, 1);
+			view.words[index] = word_make(1, FREE, CAUSE_NONE);
+			hints_add(&view, index / LEAF_OBJECTS, leaf_bit(index));
 		}
-		leaf = hints_take(&view, 0, most);
-		assert_int_equal(!leaf.bits, !memchr(hinted, true, sizeof(hinted)));
-		assert_true((uint32_t)__builtin_popcountll(leaf.bits) <= most);
-		for (; leaf.bits; leaf.bits &= leaf.bits - 1) {
-			bool *taken = &hinted[leaf.first + __builtin_ctzll(leaf.bits)];
-
-			assert_ptr_equal(taken, memchr(hinted, true, sizeof(hinted)));
-			*taken = false;
-		}
+		leaf = hints_next(&view, 0, from);
+		assert_int_equal(!leaf.bits, !memchr(hinted + from, true, sizeof(hinted) - from));
+		if (!leaf.bits)
+			continue;
+		assert_ptr_equal(&hinted[leaf.first + __builtin_ctz(leaf.bits)],
+				 memchr(hinted + from, true, sizeof(hinted) - from));
+		hinted[leaf.first + __builtin_ctz(leaf.bits)] = false;
+		view.words[leaf.first + __builtin_ctz(leaf.bits)] = word_make(2, HELD, 0);
+		hints_correct(&view, leaf);
 	}
 	munmap(memory, geometry.size);
 }
@@ -81,7 +87,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(objects_are_aligned_apart_and_inside_their_slabs),
-		cmocka_unit_test(hints_come_back_lowest_first_and_once_each),
+		cmocka_unit_test(hints_come_back_lowest_first_until_their_objects_are_taken),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,68 +1,25 @@
 /*
- * Acquire and release in a simple cache. An acquire pops the thread's magazine and swaps one word;
- * a release checks that word, stores it and pushes the object back. That code is in slabd-inline.h.
- * Whatever is unusual, from an empty magazine to a bad handle, falls into slow.c, which assumes
- * nothing.
+ * Acquire and release from the thread's magazine, with the code of slabd-inline.h. Whatever is
+ * unusual, from an empty magazine to a bad handle, falls into slow.c, which assumes nothing.
  */
 #include <inttypes.h>
-#include <slabd-inline.h>
 
 #include "client/lib/alloc/magazine.h"
 #include "client/lib/alloc/slow.h"
 #include "client/lib/attach/attachment.h"
 #include "client/lib/debug/debug.h"
-#include "proto/shm/cache/hints.h"
-
-static inline bool magazine_is_current(const struct magazine *magazine)
-{
-	return magazine->tick ==
-	       atomic_load_explicit(&magazine->header->tick, memory_order_relaxed);
-}
-
-/* Programs have these compiled in, so a change to any of them makes a new format. */
-#define ASSERT_INLINE_FIELD(name)                                                                  \
-	_Static_assert(offsetof(struct magazine, name) == offsetof(struct slabd_magazine_3, name), \
-		       #name)
-ASSERT_INLINE_FIELD(count);
-ASSERT_INLINE_FIELD(capacity);
-ASSERT_INLINE_FIELD(limit);
-ASSERT_INLINE_FIELD(tick);
-ASSERT_INLINE_FIELD(held);
-ASSERT_INLINE_FIELD(words);
-ASSERT_INLINE_FIELD(header);
-ASSERT_INLINE_FIELD(objects);
-ASSERT_INLINE_FIELD(object_size);
-ASSERT_INLINE_FIELD(stride);
-ASSERT_INLINE_FIELD(slab_gap);
-ASSERT_INLINE_FIELD(slab_shift);
-ASSERT_INLINE_FIELD(handles);
-_Static_assert(SLABD_RELEASED_3 == (FREE << STATE_SHIFT | CAUSE_RELEASED), "a released word");
-_Static_assert(SLABD_STATE_3 == (uint32_t)~TAG_MASK, "the state in a word");
-
-static ALWAYS_INLINE bool acquire_fast(slabd_cache *cache, struct slabd_object *ret)
-{
-	return slabd_pop_3(slabd_magazine_at_3(cache, slabd_magazine_offset_3), ret);
-}
 
 static ALWAYS_INLINE int acquire(slabd_cache *cache, struct slabd_object *ret,
 				 enum patience patience, int timeout_ms)
 {
-	return likely(acquire_fast(cache, ret))
+	return likely(slabd_acquire_3(cache, ret))
 		       ? 0
 		       : acquire_slowly(cache, 0, ret, patience, timeout_ms, CALLER);
 }
 
-static COLD int size_refuse(const slabd_cache *cache, size_t size)
-{
-	if (!size)
-		return fail(EINVAL, "an object of cache \"%s\" cannot have a size of 0",
-			    cache->name);
-	return fail(EMSGSIZE, "a size of %zu is above the object_size of cache \"%s\", %" PRIu64,
-		    size, cache->name, cache->view.geometry.object_size);
-}
-
-static ALWAYS_INLINE int acquire_size(slabd_cache *cache, size_t size, struct slabd_object *ret,
-				      enum patience patience, int timeout_ms)
+static NEVER_INLINE int acquire_size_slowly(slabd_cache *cache, size_t size,
+					    struct slabd_object *ret, enum patience patience,
+					    int timeout_ms, const void *caller)
 {
 	/* In a forked child, another thread may be attaching, and so writing the geometry. */
 	const int r = attachment_ensure(cache);
@@ -71,23 +28,20 @@ static ALWAYS_INLINE int acquire_size(slabd_cache *cache, size_t size, struct sl
 		return r;
 	if (unlikely(size - 1 >= cache->view.geometry.object_size))
 		return size_refuse(cache, size);
-	if (!acquire_fast(cache, ret))
-		return acquire_slowly(cache, size, ret, patience, timeout_ms, CALLER);
-	ret->size = size;
-	return 0;
+	return acquire_slowly(cache, size, ret, patience, timeout_ms, caller);
+}
+
+static ALWAYS_INLINE int acquire_size(slabd_cache *cache, size_t size, struct slabd_object *ret,
+				      enum patience patience, int timeout_ms)
+{
+	return likely(slabd_acquire_size_3(cache, size, ret))
+		       ? 0
+		       : acquire_size_slowly(cache, size, ret, patience, timeout_ms, CALLER);
 }
 
 static ALWAYS_INLINE int release(slabd_cache *cache, slabd_handle handle)
 {
-	return likely(slabd_push_3(cache, slabd_magazine_at_3(cache, slabd_magazine_offset_3),
-				   handle))
-		       ? 0
-		       : release_slowly(cache, handle, CALLER);
-}
-
-void slabd_announce_3(slabd_cache *cache, slabd_handle handle)
-{
-	object_announce(&cache->view, handle_index(handle));
+	return likely(slabd_release_3(cache, handle)) ? 0 : release_slowly(cache, handle, CALLER);
 }
 
 int slabd_acquire(slabd_cache *cache, struct slabd_object *ret)
@@ -124,90 +78,85 @@ int slabd_release(slabd_cache *cache, slabd_handle handle)
 	return release(cache, handle);
 }
 
-/* The fast path over and over, with what it looks up kept in registers. Returns how far it got. */
-static size_t acquire_run(slabd_cache *cache, struct slabd_object *ret, size_t wanted)
+/* Pops up to so many with one look at the gate. Returns how many. */
+static ALWAYS_INLINE size_t acquire_run(slabd_cache *cache, struct slabd_object *ret, size_t wanted)
 {
-	struct magazine *magazine = magazine_of(cache);
-	size_t done = 0;
+	const struct slabd_thread_3 *thread = slabd_thread_of_3(cache);
+	const struct slabd_class_3 *use = &thread->plain;
+	const uint32_t count =
+		use->keeps && use->capacity && cache->is_simple ? magazine_held_count(use) : 0;
+	const uint64_t held = use->held, stride = use->stride, size = thread->object_size,
+		       gap = thread->slab_gap;
+	const uint32_t slab_shift = thread->slab_shift;
+	atomic_word *const words = cache->view.words;
+	char *const objects = thread->objects;
+	const atomic_word *top;
 
-	if (!magazine->count || !magazine_is_current(magazine))
+	if (unlikely(count - 1 >= use->capacity))
 		return 0;
-
-	const struct geometry shape = { .object_size = magazine->object_size,
-					.stride = magazine->stride,
-					.slab_gap = magazine->slab_gap,
-					.slab_shift = magazine->slab_shift };
-	const slabd_handle *top = magazine->handles + magazine->count;
-	const uint64_t held = magazine->held;
-	atomic_word *const words = magazine->words;
-	char *const objects = magazine->objects;
-
-	for (wanted = MIN(wanted, magazine->count); done < wanted; done++) {
-		const uint32_t index = handle_index(*--top);
-		const uint64_t seen = object_acquire(&words[index], held);
-
-		if (unlikely(!seen))
-			break;
-		ret[done] = (struct slabd_object){ handle_after(seen, index),
-						   objects + object_offset(&shape, index),
-						   shape.object_size };
+	wanted = MIN(wanted, count);
+	if (unlikely(!slabd_commit_3(use->magazine, count - wanted, use->is_fenced))) {
+		atomic_store(&magazine_of(use)->count, count);
+		return 0;
 	}
-	magazine->count = top - magazine->handles;
-	return done;
+	top = magazine_of(use)->handles + count;
+	for (const struct slabd_object *end = ret + wanted; ret < end; ret++) {
+		const slabd_handle handle = word_peek(--top) + SLABD_GENERATION_3;
+		const uint64_t index = handle_index(handle);
+
+		object_acquire_kept(&words[index], handle, held);
+		*ret = (struct slabd_object){
+			handle, objects + index * stride + (index >> slab_shift) * gap, size
+		};
+	}
+	return wanted;
 }
 
-static size_t release_run(slabd_cache *cache, const struct slabd_object *objects, size_t count)
+/* The same for pushes, up to the first that is unusual. */
+static size_t release_run(slabd_cache *cache, const struct slabd_object *objects, size_t wanted)
 {
-	struct magazine *magazine = magazine_of(cache);
-	const uint32_t limit = magazine->limit;
-	const uint64_t held = magazine->held;
-	slabd_handle *const top = magazine->handles + magazine->count;
-	atomic_word *const words = magazine->words;
+	struct slabd_thread_3 *thread = slabd_thread_of_3(cache);
+	struct slabd_class_3 *use = &thread->plain;
+	const uint32_t limit = thread->limit, count = use->capacity ? magazine_held_count(use) : 0;
+	const uint64_t held = use->held, released = use->released;
+	atomic_word *words, *top;
 	size_t done = 0;
 
-	if (!limit)
+	if (count >= use->capacity)
 		return 0;
-	for (count = MIN(count, magazine->capacity - magazine->count); done < count; done++) {
+	words = cache->view.words;
+	top = magazine_of(use)->handles + count;
+	for (wanted = MIN(wanted, use->capacity - count); done < wanted; done++) {
 		const slabd_handle handle = objects[done].handle;
+		const uint64_t generation = handle & -SLABD_GENERATION_3;
 		const uint32_t index = handle_index(handle);
 
-		if (unlikely(index >= limit || !word_is(word_peek(&words[index]), handle, held)))
+		if (unlikely(index >= limit || word_peek(&words[index]) != (generation | held)))
 			break;
-		object_release(&words[index], handle, CAUSE_RELEASED);
-		top[done] = handle_of_next_use(handle);
+		atomic_store_explicit(&top[done], handle, memory_order_relaxed);
+		object_release_as(&words[index], generation | released);
 	}
-	magazine->count += done;
-	for (size_t i = 0; i < done && waiters_need_telling(magazine->header); i++)
-		object_announce(&cache->view, handle_index(top[i]));
+	if (unlikely(!slabd_commit_3(use->magazine, count + done, use->is_fenced)))
+		slabd_flush_3(cache, use);
 	return done;
 }
 
-/*
- * Hints may be false, so it makes sure of the rest again whenever it has used them up. In a cache
- * that looks full it first tries for one object, since that failure is remembered.
- */
-static NEVER_INLINE int acquire_bulk_slow(slabd_cache *cache, struct slabd_object *ret,
-					  size_t count, const void *caller)
+/* It makes sure of the stock first, so that a bulk which must fail takes nothing from others. */
+static NEVER_INLINE int acquire_bulk_slowly(slabd_cache *cache, struct slabd_object *ret,
+					    size_t count, const void *caller)
 {
 	int r = attachment_ensure(cache);
-	uint32_t largest;
 	size_t done = 0;
 
 	if (r < 0)
 		return r;
-	largest = cache->view.geometry.classes - 1;
 	if (count > cache->options.limit)
 		return fail(ENOSPC, "%zu objects are more than the limit of cache \"%s\", %" PRIu64,
 			    count, cache->name, cache->options.limit);
-	if (cache->read_only || search_looks_full(cache)) {
-		r = acquire_slowly(cache, 0, ret, WAIT_FOR_GROWTH, 0, caller);
-		done = r == 0;
-	}
-	for (bool is_sure = false; r == 0 && done < count; is_sure = true) {
-		if (!is_sure || !hints_count(&cache->view, largest, 1))
-			r = search_ensure_stock(cache, largest, count - done);
-		if (r == 0)
-			r = acquire_slowly(cache, 0, &ret[done], WAIT_FOR_GROWTH, 0, caller);
+	if (count && !cache->read_only)
+		r = search_ensure_stock(cache, cache->view.geometry.classes - 1, count);
+	while (r == 0 && done < count) {
+		r = acquire_slowly(cache, 0, &ret[done], WAIT_FOR_GROWTH, 0, caller);
 		if (r == 0)
 			done += 1 + acquire_run(cache, ret + done + 1, count - done - 1);
 	}
@@ -218,15 +167,12 @@ static NEVER_INLINE int acquire_bulk_slow(slabd_cache *cache, struct slabd_objec
 
 int slabd_acquire_bulk(slabd_cache *cache, struct slabd_object *ret, size_t count)
 {
-	const size_t done = magazine_of(cache)->count < count ? 0 : acquire_run(cache, ret, count);
-	int r;
+	const struct slabd_class_3 *use = &slabd_thread_of_3(cache)->plain;
 
-	if (likely(done == count))
+	if (likely(use->capacity && magazine_held_count(use) >= count &&
+		   acquire_run(cache, ret, count)))
 		return 0;
-	r = acquire_bulk_slow(cache, ret + done, count - done, CALLER);
-	if (r < 0)
-		slabd_release_bulk(cache, ret, done);
-	return r;
+	return acquire_bulk_slowly(cache, ret, count, CALLER);
 }
 
 int slabd_release_bulk(slabd_cache *cache, const struct slabd_object *objects, size_t count)

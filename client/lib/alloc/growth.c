@@ -29,6 +29,11 @@ void growth_notify(slabd_cache *cache, uint32_t class, uint32_t objects_ahead)
 		    grow_parameters(cache, class, objects_ahead, objects_ahead));
 }
 
+void growth_notify_reserves(slabd_cache *cache)
+{
+	link_notify(cache->daemon, "io.slabd.Grow", grow_parameters(cache, 0, 0, true));
+}
+
 static int growth_call(slabd_cache *cache, uint32_t class, uint64_t objects, struct call *call)
 {
 	call->method = "io.slabd.Grow";
@@ -48,7 +53,10 @@ void growth_request(slabd_cache *cache, uint32_t class)
 /* Other threads' magazines can push a refill past the reserve while the load is within it. */
 static bool reserve_has_room(const struct view *view)
 {
-	const uint32_t reserve = atomic_load(&view->header->reserve), opened = view->opened;
+	const uint32_t reserve = has_classes(&view->geometry)
+					 ? 0
+					 : atomic_load(&view->header->reserves[0]),
+		       opened = view->opened;
 	const uint32_t end = MIN(reserve, opened);
 
 	for (uint32_t index = end - MIN(end, RESERVE_WORDS_READ); index < end; index++)

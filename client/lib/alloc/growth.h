@@ -8,6 +8,8 @@
  * it asks for that many in all, which are not needed yet; without, the daemon decides.
  */
 void growth_notify(slabd_cache *cache, uint32_t class, uint32_t objects_ahead);
+/* Asks for nothing, so that the daemon only reads the reserves again. */
+void growth_notify_reserves(slabd_cache *cache);
 /* For an acquire that has found nothing and may not wait. It leaves out requests that come too
  * often. */
 void growth_request(slabd_cache *cache, uint32_t class);

@@ -1,51 +1,48 @@
-/* Gives each thread its magazines, and moves hints between them and the shared bitmap. */
+/* Gives each thread its magazines. proto/shm/cache/magazine.h has the rules for sharing them. */
 #pragma once
 
 #include <slabd-inline.h>
 
 #include "client/lib/cache.h"
+#include "proto/shm/cache/magazine.h"
 
-/* For a simple cache. For any other, only its general_limit is ever set. */
-static inline struct magazine *magazine_of(slabd_cache *cache)
+/* The most that a thread which only releases lists. */
+#define BATCH_OBJECTS 64
+
+static inline struct magazine *magazine_of(const struct slabd_class_3 *use)
 {
-	return (struct magazine *)((char *)cache + slabd_magazine_offset_3);
+	return (struct magazine *)use->magazine;
 }
 
-/* Row 0 is always zeros, for threads that have no magazines. */
-static inline struct magazine *general_magazine_at(const slabd_cache *cache, size_t row,
-						   uint32_t class)
+static inline uint32_t magazine_held_count(const struct slabd_class_3 *use)
 {
-	return (struct magazine *)(cache->general_magazines +
-				   (row * cache->view.geometry.classes + class) *
-					   cache->general_magazine_size);
+	return atomic_load_explicit(&magazine_of(use)->count, memory_order_relaxed);
 }
 
-static inline struct magazine *general_magazine_of(const slabd_cache *cache, uint32_t class)
+/* A quick check of a handle of a cache of one size: this attachment took it since the last tick. */
+static inline bool is_freshly_held(const struct slabd_thread_3 *thread, slabd_handle handle)
 {
-	return general_magazine_at(
-		cache, (slabd_magazine_offset_3 - NO_MAGAZINE_OFFSET) / MAGAZINE_SIZE, class);
+	const uint32_t index = handle_index(handle);
+
+	return likely(index < thread->limit) &&
+	       likely(word_is(word_peek((atomic_word *)&thread->words[index]), handle,
+			      thread->plain.held));
 }
 
-static inline slabd_handle handle_of_next_use(slabd_handle handle)
-{
-	return handle + (UINT64_C(1) << 32);
-}
+/* Brings the calling thread's part up to date. NULL if there are too many threads for it to have
+ * one. */
+struct slabd_class_3 *class_use(slabd_cache *cache, uint32_t class);
+/* Makes its magazine open, and if `keeps` fit to acquire from. Returns false if that cannot be. */
+bool magazine_ensure(slabd_cache *cache, struct slabd_class_3 *use, uint32_t class, bool keeps);
+/* As the inline pop, for any magazine. When it returns 0, all that was in it is in the hints. */
+slabd_handle magazine_pop(slabd_cache *cache, struct slabd_class_3 *use);
+/* The calling thread's use of the class, if its magazine can take one more; or
+ * NULL. */
+struct slabd_class_3 *magazine_with_room(slabd_cache *cache, uint32_t class);
 
-/* The magazine must have room. */
-static inline void magazine_push_released(struct magazine *magazine, slabd_handle handle)
-{
-	magazine->handles[magazine->count++] = handle_of_next_use(handle);
-}
-
-/* Does nothing for a simple cache, or one that has them from before a fork. */
-int magazines_create_general(slabd_cache *cache);
-void magazines_destroy_general(slabd_cache *cache);
-
-/* This thread's magazine, of the current tick; or, if it cannot have one, the stand-in. */
-struct magazine *magazine_get(slabd_cache *cache, uint32_t class, struct magazine *stand_in);
-/* For an empty magazine. Returns whether there were any hints. */
-bool magazine_refill(slabd_cache *cache, struct magazine *magazine);
-/* For a full one. */
-void magazine_make_room(slabd_cache *cache, struct magazine *magazine);
-void magazines_flush_all(slabd_cache *cache);
-void magazines_forget_all(slabd_cache *cache);
+/* For an attachment that can make no barrier, or must not: has the cache do without them. */
+int magazines_do_without_barriers(slabd_cache *cache, bool may_wait);
+/* Claims and maps the magazines of the first threads, and has the cache do without barriers. */
+int magazines_prefault(slabd_cache *cache);
+/* Empties every thread's, at the end of the attachment. */
+void magazines_retire_all(slabd_cache *cache);

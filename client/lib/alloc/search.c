@@ -7,13 +7,14 @@
 
 #include "client/lib/alloc/growth.h"
 #include "client/lib/alloc/magazine.h"
-#include "client/lib/alloc/scan.h"
+#include "client/lib/alloc/refill.h"
+#include "client/lib/alloc/watch.h"
 #include "client/lib/attach/attachment.h"
 #include "client/lib/attach/fork.h"
 #include "client/lib/link/cancel.h"
 #include "client/lib/link/link.h"
 #include "proto/shm/cache/hints.h"
-#include "proto/shm/cache/shortage.h"
+#include "proto/shm/cache/stock.h"
 #include "proto/shm/queue/broadcast.h"
 #include "proto/util/error.h"
 #include "proto/util/futex.h"
@@ -30,7 +31,6 @@
 #define DROP_REQUEST_INTERVAL_US 1000
 /* A wait that was shorter than this is not prolonged to find out who has the objects. */
 #define NAMED_AFTER_MS 100
-#define SMALL_BULK_SHARE 16
 
 static struct label limit_label(const slabd_cache *cache)
 {
@@ -45,16 +45,89 @@ static struct label limit_label(const slabd_cache *cache)
 	return label;
 }
 
+/* One acquire's search. */
+struct search {
+	struct stock_request request;
+	slabd_cache *cache;
+	const struct view *view;
+	uint32_t class;
+	slabd_handle found; /* which is then this attachment's */
+	bool is_at_budget;  /* the cache is below its limit, but has just been refused memory */
+	bool is_polling;    /* it fails at once, but its caller will wait on slabd_cache_fd() */
+	bool has_looked;
+};
+
 struct limits {
 	enum patience patience;
 	int64_t started_us;
-	int64_t deadline;      /* the caller's own, or 0 */
-	int64_t scan_deadline; /* a timeout of 0 means not to wait, and not to look less hard */
+	int64_t deadline; /* the caller's own, or 0 */
 };
+
+static bool slabs_can_go(const slabd_cache *cache)
+{
+	return !cache->options.no_reap && !view_is_pinned(&cache->view);
+}
+
+static bool take_hinted(struct search *search)
+{
+	search->found =
+		refill(search->cache, search->class) ?: take_larger(search->cache, search->class);
+	return search->found;
+}
+
+static uint64_t look_and_take(struct stock_request *request)
+{
+	struct search *search = container_of(request, struct search, request);
+	const bool is_after_recall = search->has_looked;
+
+	search->has_looked = true;
+	if (!take_hinted(search))
+		return 0;
+	if (is_after_recall) {
+		atomic_fetch_add_explicit(&search->view->header->scans, 1, memory_order_relaxed);
+		/* With no hints left, the cache was as good as past any mark. */
+		growth_look_ahead(search->cache, search->class, NO_GROW_MARK);
+	}
+	return 1;
+}
+
+/* As stock_search(). A barrier that the kernel has come to refuse is left to the daemon. */
+static int search_stock(slabd_cache *cache, struct stock_request *request)
+{
+	int r;
+
+	request->slabs_can_go = has_classes(&cache->view.geometry) && slabs_can_go(cache);
+	r = stock_search(&cache->view, request);
+	if (r != -EPERM)
+		return r;
+	magazines_do_without_barriers(cache, false);
+	return -EAGAIN;
+}
+
+/* Returns 0 with an object, -ENOSPC, or -EAGAIN if the cache can grow. It sets no error. */
+static int look_everywhere(struct search *search, bool will_wait)
+{
+	search->request = (struct stock_request){ search->class, 1, .will_wait = will_wait,
+						  .look = look_and_take };
+	search->has_looked = false;
+	return search_stock(search->cache, &search->request);
+}
 
 static bool search_briefly(void *search)
 {
-	return take_after_brief_scan(search);
+	return look_everywhere(search, false) == 0;
+}
+
+static struct class_wait *wait_of(const struct search *search)
+{
+	return &process_state_of(search->cache)->waits[search->class];
+}
+
+/* Returns whether the caller must look again within TURN_RENEWAL_MS. */
+static bool search_request_turn(const struct search *search)
+{
+	return has_classes(&search->view->geometry) &&
+	       turn_request(search->view, search->class, wait_of(search));
 }
 
 /* For the broadcasts that this attachment does not have open. */
@@ -63,8 +136,7 @@ static bool daemon_drop_messages(slabd_cache *cache, enum patience patience)
 	json_auto_t *reply = NULL;
 	struct call call = {
 		.method = "io.slabd.DropMessages",
-		.parameters = json_pack("{ss so so}", "name", cache->name, "id",
-					id_to_json(cache->id), "peer", id_to_json(cache->peer)),
+		.parameters = attachment_parameters(cache),
 		.deadline = now_us() + DROP_TIMEOUT_US,
 		.once = true,
 	};
@@ -98,8 +170,7 @@ static bool room_make(slabd_cache *cache, uint32_t class, uint64_t lacking, int 
 		dropped = dropped || daemon_drop_messages(cache, patience);
 	}
 	return dropped || failed_give_way(&cache->view, class, lacking,
-					  cause == ENOSPC && !cache->options.no_reap &&
-						  !view_is_pinned(&cache->view));
+					  cause == ENOSPC && slabs_can_go(cache));
 }
 
 static int wait_for_release(struct search *search, int64_t deadline);
@@ -135,8 +206,7 @@ static int wait_for_growth(struct search *search, const struct limits *limits)
 		.interruptible = limits->patience == WAIT_FOR_RELEASE,
 	};
 	const int r = growth_await(search->cache, &wait);
-	const int found =
-		r == 0 || r == -ECANCELED ? 0 : scan_everything(search, limits->scan_deadline);
+	const int found = r == 0 || r == -ECANCELED ? 0 : look_everywhere(search, false);
 	/* The daemon may have stopped just as its last growth took the cache to its limit. */
 	const int cause = found == -ENOSPC ? ENOSPC : -r;
 
@@ -147,8 +217,10 @@ static int wait_for_growth(struct search *search, const struct limits *limits)
 	if (r == -ENOMEM && limits->patience == WAIT_FOR_RELEASE && view_slab_end(search->view))
 		return wait_at_budget(search, limits->deadline);
 	/* Another class has taken the room first. */
-	if (r == -ENOSPC && limits->patience == WAIT_FOR_RELEASE)
+	if (r == -ENOSPC && limits->patience == WAIT_FOR_RELEASE) {
+		search_request_turn(search);
 		return poll(NULL, 0, GROWTH_RETRY_MS) < 0 ? -EINTR : 0;
+	}
 	/* The caller's own deadline is the one that counts. */
 	return r == -ETIMEDOUT && limits->patience == WAIT_FOR_RELEASE ? 0 : r;
 }
@@ -178,10 +250,12 @@ static int sleep_once(struct search *search, int64_t deadline, const sigset_t *c
 	const struct view *view = search->view;
 	struct bell *bell = &view->header->released_bell;
 	const uint32_t armed = bell_arm_for_sleep(bell);
-	int r = scan_in_shortage(search, deadline);
+	const int r =
+		turn_is_anothers(view, search->class) ? -EAGAIN : look_everywhere(search, true);
 	const int64_t left = deadline - now_us();
 
-	if (r == 0 || (r == -EAGAIN && !search->is_at_budget) ||
+	if (r == 0 ||
+	    (r == -EAGAIN && (!search->is_at_budget || turn_is_anothers(view, search->class))) ||
 	    atomic_load(&view->header->destroyed))
 		return 0;
 	if (room_make(search->cache, search->class, 1, search->is_at_budget ? ENOMEM : ENOSPC,
@@ -189,7 +263,10 @@ static int sleep_once(struct search *search, int64_t deadline, const sigset_t *c
 		return 0;
 	if (left <= 0)
 		return -ENOSPC;
-	return sleep_with_signals(&bell->sleepers, armed, MIN(left, SHORTAGE_SLEEP_US), callers)
+	return sleep_with_signals(&bell->sleepers, armed,
+				  MIN(left, search_request_turn(search) ? TURN_RENEWAL_MS * 1000
+									: SHORTAGE_SLEEP_US),
+				  callers)
 		       ?: -ENOSPC;
 }
 
@@ -246,6 +323,42 @@ static int fail_without_waiting(slabd_cache *cache, uint32_t class)
 		    cache->name);
 }
 
+/* Lets another class have its turn. At the end of the caller's time, it takes an object after all.
+ */
+static int hold_back(struct search *search, int64_t deadline)
+{
+	struct bell *bell = &search->view->header->released_bell;
+
+	while (turn_is_anothers(search->view, search->class) && now_us() < deadline) {
+		const uint32_t armed = bell_arm_for_sleep(bell);
+		const int64_t left = deadline - now_us();
+
+		search_request_turn(search);
+		if (turn_is_anothers(search->view, search->class) && left > 0 &&
+		    futex_wait_cancellably(&bell->sleepers, armed,
+					   MIN(left, TURN_RENEWAL_MS * 1000)) == -EINTR)
+			return -EINTR;
+	}
+	return 0;
+}
+
+/* The look of a caller who polls. If it finds nothing, the next release wakes the descriptor. */
+static int look_and_watch(struct search *search)
+{
+	int r = look_everywhere(search, false);
+
+	if (r == 0)
+		return 0;
+	watch_arm(search->cache);
+	r = look_everywhere(search, true);
+	if (r == 0)
+		watch_wake_in(search->cache, 0);
+	/* A request for growth may have been left out or refused, which nobody announces. */
+	else if (search_request_turn(search) || r == -EAGAIN)
+		watch_wake_in(search->cache, TURN_RENEWAL_MS);
+	return r;
+}
+
 static int search_once(struct search *search, const struct limits *limits)
 {
 	slabd_cache *cache = search->cache;
@@ -256,15 +369,17 @@ static int search_once(struct search *search, const struct limits *limits)
 
 	if (atomic_load(&header->destroyed))
 		return fail_destroyed(cache->name);
-	if (take_hinted(search))
-		return 0;
-
-	/* While the daemon grows the cache, it has just counted, and a scan would find little. */
-	r = patience != WAIT_FOR_NOTHING && !has_classes(&search->view->geometry) &&
-			    atomic_load(&header->growing)
-		    ? -EAGAIN
-		    : scan_everything(search, limits->scan_deadline);
-	if (r == 0 || r == -ETIMEDOUT)
+	if (patience == WAIT_FOR_RELEASE && hold_back(search, limits->deadline) < 0)
+		return -EINTR;
+	if (search->is_polling && turn_is_anothers(search->view, class)) {
+		watch_arm(cache);
+		search_request_turn(search);
+		watch_wake_in(cache, TURN_RENEWAL_MS);
+		return fail(EAGAIN, "cache \"%s\" is making room for an object of another size",
+			    cache->name);
+	}
+	r = search->is_polling ? look_and_watch(search) : look_everywhere(search, false);
+	if (r == 0)
 		return 0;
 	if (r == -EAGAIN)
 		return patience == WAIT_FOR_NOTHING ? fail_without_waiting(cache, class)
@@ -290,13 +405,11 @@ static int search_once(struct search *search, const struct limits *limits)
 
 static int search_until(struct search *search, enum patience patience, int timeout_ms)
 {
-	struct limits limits = { patience, now_us(), .scan_deadline = NO_DEADLINE };
+	struct limits limits = { patience, now_us() };
 
 	if (patience == WAIT_FOR_RELEASE)
 		limits.deadline = timeout_ms < 0 ? NO_DEADLINE
 						 : limits.started_us + timeout_ms * INT64_C(1000);
-	if (timeout_ms > 0)
-		limits.scan_deadline = limits.deadline;
 
 	for (;;) {
 		int r = search_once(search, &limits);
@@ -304,7 +417,8 @@ static int search_until(struct search *search, enum patience patience, int timeo
 		if (r == -EINTR)
 			return fail(EINTR, "a signal interrupted the wait for cache \"%s\"",
 				    search->cache->name);
-		if (r < 0 || search->found || take_hinted(search))
+		if (r < 0 || search->found ||
+		    (!turn_is_anothers(search->view, search->class) && take_hinted(search)))
 			return r;
 		if (now_us() >=
 		    (limits.deadline ?: growth_deadline(search->cache, limits.started_us)))
@@ -354,66 +468,73 @@ static int failure_count(slabd_cache *cache, int r)
 int search_for_object(slabd_cache *cache, uint32_t class, enum patience patience, int timeout_ms,
 		      slabd_handle *ret)
 {
-	struct magazine stand_in;
 	struct search search = {
 		.cache = cache,
 		.view = &cache->view,
 		.class = class,
-		.magazine = magazine_get(cache, class, &stand_in),
+		.is_polling = patience == WAIT_FOR_NOTHING && process_state_of(cache)->is_watched,
 	};
-	int r = take_hinted(&search) ? 0 : search_until(&search, patience, timeout_ms);
+	const bool is_ordinary = !turn_is_anothers(search.view, class) &&
+				 !atomic_load(&search.view->header->destroyed);
+	const int r = is_ordinary && take_hinted(&search)
+			      ? 0
+			      : search_until(&search, patience, timeout_ms);
 
+	if (r == 0)
+		turn_end(search.view, class, wait_of(&search));
 	if (r == -ETIMEDOUT && timeout_ms >= NAMED_AFTER_MS)
 		error_name_holder(cache);
 	*ret = search.found;
 	return failure_count(cache, r);
 }
 
-bool search_looks_full(slabd_cache *cache)
+static uint64_t look_and_count(struct stock_request *request)
 {
-	const struct view *view = &cache->view;
-
-	return !has_classes(&view->geometry) && !atomic_load(&view->header->has_absent) &&
-	       !hints_count(view, 0, 1);
+	const struct search *search = container_of(request, struct search, request);
+	return hints_count(search->view, request->class, request->count);
 }
 
 static int stock_ensure(slabd_cache *cache, uint32_t class, size_t count)
 {
-	struct stock stock;
-	int r = 0;
+	struct search search = { { class, count, .look = look_and_count }, .view = &cache->view };
+	const struct stock_request *stock = &search.request;
+	uint64_t live;
+	int r;
 
-	do
-		stock = scan_for_stock(cache, class, count);
-	while (stock.free + stock.absent < count &&
-	       room_make(cache, class, count - stock.free - stock.absent, ENOSPC, WAIT_FOR_GROWTH));
+	do {
+		live = atomic_load(&cache->view.header->live_objects[class]);
+		r = search_stock(cache, &search.request);
+	} while (r == -ENOSPC && room_make(cache, class, count - stock->found - stock->room, ENOSPC,
+					   WAIT_FOR_GROWTH));
 
-	if (stock.free + stock.absent < count)
+	if (r == -ENOSPC)
 		return attachment_check_lost(cache)
 			       ?: fail(ENOSPC,
 				       "cache \"%s\" has fewer than %zu objects left below its limit of %s",
 				       cache->name, count, limit_label(cache).text);
-	if (stock.free < count)
-		r = growth_to(cache, class, stock.live + count - stock.free);
-	if (r == 0)
-		scan_to_hint(&cache->view, class, stock.free);
-	return r;
+	return r == 0 ? 0
+		      : growth_to(cache, class,
+				  MIN(live + count - stock->found, cache->options.limit));
 }
 
-/*
- * An object can be both in the magazine and hinted at. Counting it twice is quicker, and does no
- * harm if the bulk is too small a part of the cache to starve others for a moment.
- */
 int search_ensure_stock(slabd_cache *cache, uint32_t class, size_t count)
 {
-	const struct view *view = &cache->view;
-	struct magazine stand_in;
-	const uint32_t own = magazine_get(cache, class, &stand_in)->count;
-	const uint64_t wanted =
-		count <= view->geometry.limit / SMALL_BULK_SHARE ? count - MIN(count, own) : count;
+	struct slabd_class_3 *use = class_use(cache, class);
+	const uint32_t own =
+		use && use->capacity && use->keeps && magazine_is_open(magazine_of(use))
+			? magazine_held_count(use)
+			: 0;
 
-	if (own >= count || hints_count(view, class, wanted) >= wanted)
-		return 0;
-	if (atomic_load(&view->header->destroyed))
+	if (atomic_load(&cache->view.header->destroyed))
 		return fail_destroyed(cache->name);
+	if (use && use->capacity && !own)
+		magazine_flush(&cache->view, magazine_of(use), 0);
+	if (own >= count || hints_count(&cache->view, class, count - own) >= count - own)
+		return 0;
 	return failure_count(cache, stock_ensure(cache, class, count));
+}
+
+int slabd_cache_fd(slabd_cache *cache)
+{
+	return attachment_ensure(cache) ?: watch_open(cache);
 }

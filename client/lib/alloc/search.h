@@ -1,6 +1,6 @@
 /*
- * Where an acquire goes when its magazine is empty, cheapest first: the shared hints; the words
- * themselves, where objects in other threads' magazines show; the daemon; and at the limit, sleep.
+ * Where an acquire goes when its magazine is empty, cheapest first: the shared hints; other
+ * threads' magazines; the daemon; and at the limit, sleep.
  */
 #pragma once
 
@@ -15,8 +15,6 @@ enum patience {
 /* Makes some object this attachment's, wherever it has to look. */
 int search_for_object(slabd_cache *cache, uint32_t class, enum patience patience, int timeout_ms,
 		      slabd_handle *ret);
-/* Whether there are no hints, in a cache that is known to have all its slabs. */
-bool search_looks_full(slabd_cache *cache);
 /*
  * For a bulk acquire, so that one which must fail takes nothing: returns 0 if this many objects
  * seem to be free, after growth if need be.

@@ -1,5 +1,6 @@
 #include "client/lib/alloc/slow.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "client/lib/alloc/magazine.h"
@@ -35,123 +36,91 @@ static NEVER_INLINE int object_prepare(slabd_cache *cache, const struct slabd_ob
 	return 0;
 }
 
-static NEVER_INLINE int acquire_by_search(slabd_cache *cache, size_t size, struct slabd_object *ret,
-					  enum patience patience, int timeout_ms,
-					  const void *caller)
+int size_refuse(const slabd_cache *cache, size_t size)
 {
+	if (!size)
+		return fail(EINVAL, "an object of cache \"%s\" cannot have a size of 0",
+			    cache->name);
+	return fail(EMSGSIZE, "a size of %zu is above the object_size of cache \"%s\", %" PRIu64,
+		    size, cache->name, cache->view.geometry.object_size);
+}
+
+int acquire_slowly(slabd_cache *cache, size_t size, struct slabd_object *ret,
+		   enum patience patience, int timeout_ms, const void *caller)
+{
+	struct slabd_class_3 *use;
 	struct location location;
 	slabd_handle handle;
-	int r;
+	uint32_t class;
+	int r = attachment_ensure(cache);
 
-	if (cache->read_only)
+	if (unlikely(r < 0))
+		return r;
+	if (unlikely(cache->read_only))
 		return fail(EROFS,
 			    "cache \"%s\" was opened read-only, so nothing can be acquired from it",
 			    cache->name);
-	r = search_for_object(cache, class_for_size(&cache->view.geometry, size), patience,
-			      timeout_ms, &handle);
-	if (r < 0)
+	size = size ?: cache->view.geometry.object_size;
+	class = class_for_size(&cache->view.geometry, size);
+	use = class_use(cache, class);
+	handle = use ? magazine_pop(cache, use) : 0;
+	if (!handle && (r = search_for_object(cache, class, patience, timeout_ms, &handle)) < 0)
 		return r;
 	object_locate(cache, handle_index(handle), &location);
 	*ret = (struct slabd_object){ handle, location.data, size };
 	return cache->prepares ? object_prepare(cache, ret, location.class->size, caller) : 0;
 }
 
-/* If the top of the magazine is of no use, it stays for the search, which deals with every case. */
-int acquire_slowly(slabd_cache *cache, size_t size, struct slabd_object *ret,
-		   enum patience patience, int timeout_ms, const void *caller)
-{
-	const struct geometry *geometry = &cache->view.geometry;
-	struct magazine *magazine;
-	struct location location;
-	uint32_t class, index;
-	uint64_t seen;
-	const int r = attachment_ensure(cache);
-
-	if (unlikely(r < 0))
-		return r;
-	size = size ?: geometry->object_size;
-	if (cache->is_simple || unlikely(cache->read_only))
-		return acquire_by_search(cache, size, ret, patience, timeout_ms, caller);
-	class = class_for_size(geometry, size);
-	magazine = general_magazine_of(cache, class);
-	if (unlikely(!magazine->count || magazine->tick != cache_tick(cache)))
-		return acquire_by_search(cache, size, ret, patience, timeout_ms, caller);
-
-	index = handle_index(magazine->handles[magazine->count - 1]);
-	seen = object_acquire(&magazine->words[index], magazine->held);
-	if (unlikely(!seen || !object_locate(cache, index, &location) ||
-		     location.class != &cache->classes[class])) {
-		if (seen)
-			object_release(&magazine->words[index], handle_after(seen, index),
-				       CAUSE_NONE);
-		return acquire_by_search(cache, size, ret, patience, timeout_ms, caller);
-	}
-	magazine->count--;
-	*ret = (struct slabd_object){ handle_after(seen, index), location.data, size };
-	return unlikely(cache->prepares) ? object_prepare(cache, ret, location.class->size, caller)
-					 : 0;
-}
-
-/*
- * As the fast path does, but also for a class, and for a lease, whose word has no tick to compare.
- */
+/* As the fast path does, but also into a fenced magazine, and for a lease, which has no tick. */
 static ALWAYS_INLINE bool release_into_magazine(slabd_cache *cache, slabd_handle handle)
 {
+	struct slabd_thread_3 *thread = slabd_thread_of_3(cache);
 	const uint32_t index = handle_index(handle);
-	struct magazine *magazine = magazine_of(cache);
+	struct slabd_class_3 *use = slabd_class_at_3(thread, index);
 	uint64_t word;
 
-	if (index < magazine->general_limit)
-		magazine = general_magazine_of(
-			cache, slab_class(&cache->view, index >> cache->view.geometry.slab_shift));
-	else if (index >= magazine->limit)
+	if (!use || !use->capacity)
 		return false;
-	if (unlikely(magazine->count == magazine->capacity))
-		return false;
-	word = word_peek(&magazine->words[index]);
-	if (!word_is(word, handle, magazine->held) &&
-	    !(word_is_leased_by(word, handle, slot_of(magazine->held)) &&
-	      magazine->tick == cache_tick(cache)))
-		return false;
-	magazine_push_released(magazine, handle);
-	object_release(&magazine->words[index], handle, CAUSE_RELEASED);
-	if (waiters_need_telling(magazine->header))
-		object_announce(&cache->view, index);
-	return true;
+	word = word_peek(&cache->view.words[index]);
+	return (word_is_leased_by(word, handle, slot_of(use->held)) ||
+		word_is(word, handle, use->held)) &&
+	       slabd_push_3(cache, use, use->magazine, use->is_fenced, &thread->words[index],
+			    handle);
 }
 
-/* The object's slab must be present. Returns NULL if the thread has no magazines. */
-static struct magazine *magazine_with_room(slabd_cache *cache, uint32_t index)
+/* The last ticket leaves the object available, so only a magazine that does not keep can list it.
+ */
+static void freed_object_list(slabd_cache *cache, uint32_t index, uint32_t class)
 {
-	const uint32_t class = slab_class(&cache->view, index >> cache->view.geometry.slab_shift);
-	struct magazine stand_in, *magazine = magazine_get(cache, class, &stand_in);
+	struct slabd_class_3 *use = magazine_with_room(cache, class);
+	uint32_t count;
 
-	if (magazine == &stand_in)
-		return NULL;
-	if (magazine->count == magazine->capacity)
-		magazine_make_room(cache, magazine);
-	return magazine;
+	if (!use || use->keeps) {
+		object_announce(&cache->view, index);
+		return;
+	}
+	count = magazine_held_count(use);
+	atomic_store_explicit(&magazine_of(use)->handles[count],
+			      handle_make(word_peek(&cache->view.words[index]), index),
+			      memory_order_relaxed);
+	if (!slabd_commit_3(use->magazine, count + 1, use->is_fenced))
+		slabd_flush_3(cache, use);
 }
 
 static int release_borrowed(slabd_cache *cache, slabd_handle handle)
 {
 	const struct view *view = &cache->view;
 	const uint32_t index = place_object(view, handle_index(handle));
+	const uint32_t class = class_of_object(view, index); /* while the slab cannot be reaped */
 	const bool has_freed = ticket_release(view, handle);
-	struct magazine *magazine;
 
 	if (cache->checked)
 		checker_given_up(cache, index);
+	if (has_freed)
+		freed_object_list(cache, index, class);
 	/* What is left may be only failed messages, which a waiter can free. */
-	if (!has_freed && unlikely(backlog_is_pending(&view->header->failed)))
+	else if (unlikely(backlog_is_pending(&view->header->failed)))
 		shortage_wake(view);
-	if (!has_freed)
-		return 0;
-	magazine = atomic_load(&view->header->waiters) ? NULL : magazine_with_room(cache, index);
-	if (magazine)
-		magazine->handles[magazine->count++] = handle_make(0, index);
-	else
-		object_announce(view, index);
 	return 0;
 }
 
@@ -170,7 +139,9 @@ static NEVER_INLINE int release_with_checks(slabd_cache *cache, slabd_handle han
 	r = check_held(cache, handle);
 	if (r < 0)
 		return r;
-	if (magazine_with_room(cache, index) && release_into_magazine(cache, handle))
+	if (!cache->debugged && !cache->checked &&
+	    magazine_with_room(cache, class_of_object(&cache->view, index)) &&
+	    release_into_magazine(cache, handle))
 		return 0;
 
 	if (cache->debugged)

@@ -7,14 +7,8 @@
 
 #include "client/lib/alloc/search.h"
 
+int size_refuse(const slabd_cache *cache, size_t size);
 /* A size of 0 stands for the cache's object_size. */
 int acquire_slowly(slabd_cache *cache, size_t size, struct slabd_object *ret,
 		   enum patience patience, int timeout_ms, const void *caller);
 int release_slowly(slabd_cache *cache, slabd_handle handle, const void *caller);
-
-/* It looks for waiters only after the word is FREE; proto/shm/cache/shortage.h says why. */
-static inline bool waiters_need_telling(const struct header *header)
-{
-	atomic_signal_fence(memory_order_seq_cst);
-	return unlikely(atomic_load_explicit(&header->waiters, memory_order_relaxed));
-}

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 
 #include "client/lib/alloc/magazine.h"
+#include "client/lib/alloc/watch.h"
 #include "client/lib/attach/fork.h"
 #include "client/lib/attach/locate.h"
 #include "client/lib/attach/mapping.h"
@@ -16,6 +17,7 @@
 #include "client/lib/link/link.h"
 #include "proto/shm/cache/lease.h"
 #include "proto/shm/cache/sweep.h"
+#include "proto/util/barrier.h"
 #include "proto/util/bitset.h"
 #include "proto/util/error.h"
 #include "proto/util/futex.h"
@@ -99,6 +101,7 @@ static int map_reply(const json_t *reply, struct inbox *inbox, void *context)
 		mapping_add_token(&cache->mapping, *inbox_fd_for("token_fd", reply, inbox));
 	view_init(&cache->view, &geometry, cache->mapping.shared);
 	cache->view.map_records = records_map;
+	cache->view.wake_pollers = watch_wake_pollers;
 	cache->objects = (char *)cache->mapping.shared + geometry.at[ARRAY_OBJECTS];
 	if (!cache->read_only)
 		r = mapping_add_borrowed(&cache->mapping, *read_only_fd, geometry.at[ARRAY_OBJECTS],
@@ -109,7 +112,6 @@ static int map_reply(const json_t *reply, struct inbox *inbox, void *context)
 	cache->peer = field_id(reply, "peer");
 	if (r == 0 && pages_init(cache, attachments <= CLOSED_OFF_ATTACHMENTS_MAX) < 0)
 		r = fail_system("cannot open the mapping of cache \"%s\"", cache->name);
-	r = r ?: magazines_create_general(cache);
 	if (r < 0) {
 		mapping_destroy(&cache->mapping);
 		return r;
@@ -143,6 +145,9 @@ static int attach(slabd_cache *cache)
 				    FORMAT, "process", json_string(name));
 	r = link_call(cache->daemon, &call, NULL);
 	process_state_of(cache)->loss.link_serial = call.link_serial;
+	/* If the daemon has gone by now, an acquire that needs the barrier asks again. */
+	if (r == 0 && !barrier_is_available())
+		magazines_do_without_barriers(cache, true);
 	return r == -DAEMON_TOO_OLD ? refuse_old_daemon(cache->daemon) : r;
 }
 
@@ -231,6 +236,7 @@ int attachment_open(slabd *daemon, const char *name, uint64_t id, bool read_only
 	cache->daemon = link_hold(daemon);
 	cache->references = 1;
 	list_init(&cache->open_broadcasts);
+	cache->watch = (struct watch){ .poller.epoll_fd = -1, .event.fd = -1 };
 	attachments++;
 	cache->id = id;
 	cache->read_only = read_only;
@@ -275,10 +281,10 @@ static void let_everything_go(slabd_cache *cache)
 	deadlines_cancel(cache, NULL);
 	if (process_state_of(cache)->close_routes)
 		process_state_of(cache)->close_routes(cache);
+	magazines_retire_all(cache);
 	if (atomic_load(&view->header->destroyed))
 		return;
 	atomic_store(&view->peers[slot_of(cache->peer)], PEER_CLOSED);
-	magazines_flush_all(cache);
 	for (uint32_t slab = 0, end = view_slab_end(view); slab < end; slab++)
 		if (slab_can_be_read(view, slab))
 			slab_sweep(view, slab, judge_own, cache, &(struct tally){ 0 });
@@ -294,7 +300,6 @@ void slabd_cache_detach(slabd_cache *cache)
 	if (mapping_make_private(&cache->mapping))
 		pages_open_view(cache, cache->mapping.spare);
 	memset(process_state_of(cache), 0, sizeof(struct process_state));
-	magazines_forget_all(cache);
 	fork_unblock();
 }
 
@@ -319,6 +324,7 @@ void slabd_cache_close(slabd_cache *cache)
 		mapping_destroy(&inherited_view->mapping);
 		free(inherited_view);
 	}
+	watch_close(cache);
 	slabd_disconnect(cache->daemon);
 	cache->closed = true;
 	process_state_of(cache)->attached = false;
@@ -335,7 +341,6 @@ void attachment_put(slabd_cache *cache)
 	if (atomic_fetch_sub(&cache->references, 1) > 1)
 		return;
 	attachments--;
-	magazines_destroy_general(cache);
 	munmap(cache, ATTACHMENT_SIZE);
 }
 
@@ -381,29 +386,6 @@ int slabd_cache_range(slabd_cache *cache, void **ret_start, size_t *ret_size)
 	cache->borrowed = cache->objects;
 	*ret_start = cache->objects;
 	*ret_size = cache->view.geometry.range_bytes;
-	return 0;
-}
-
-int slabd_cache_prefault(slabd_cache *cache)
-{
-	const struct geometry *geometry = &cache->view.geometry;
-	int r = attachment_ensure(cache);
-	uint32_t slabs;
-
-	if (r < 0)
-		return r;
-	if (atomic_load(&cache->view.header->destroyed))
-		return fail_destroyed(cache->name);
-	slabs = slabs_for(geometry, cache->options.reserve);
-	if (!slabs)
-		return fail(EINVAL, "cache \"%s\" has no reserve, and any other page may be reaped",
-			    cache->name);
-
-	pages_open_slabs(cache);
-	/* The reserve may have been lowered since the cache was opened. */
-	slabs = MIN(slabs, slabs_for(geometry, cache->view.opened));
-	if (pages_prefault(cache, slabs) < 0)
-		return fail_system("cannot map the reserve of cache \"%s\"", cache->name);
 	return 0;
 }
 

@@ -2,13 +2,14 @@
 
 #include <sys/mman.h>
 
+#include "proto/shm/cache/claims.h"
 #include "proto/util/error.h"
 
 /* Closing off less is not worth the kernel's record of another mapping. */
 #define CLOSED_OFF_MIN (64 * KIB)
 /* Saves a system call for each small slab. */
 #define BYTES_OPENED_AT_ONCE MIB
-#define PREFAULTED_MAGAZINES 64
+#define CLAIMS_OPENED_AT_ONCE 8
 
 /*
  * The end of the open part of an array, of which so many bytes are in use. At least a page is open.
@@ -70,7 +71,8 @@ int pages_open_view(const slabd_cache *cache, void *base)
 				return -1;
 			from = start;
 		}
-		to = open_end_for(geometry, array, opened);
+		to = open_end_for(geometry, array,
+				  array_follows_claims(array) ? cache->view.claims_opened : opened);
 	}
 	return stretch_open(cache, base, from, to, true)
 		       ?: stretch_open(cache, base, geometry->at[ARRAY_OBJECTS],
@@ -111,7 +113,8 @@ static int pages_open_objects(slabd_cache *cache, uint32_t objects)
 	const uint32_t opened = cache->view.opened;
 
 	for (int array = ARRAY_HEADER; array < ARRAYS; array++)
-		if (stretch_open(cache, cache->mapping.shared,
+		if (!array_follows_claims(array) &&
+		    stretch_open(cache, cache->mapping.shared,
 				 open_end_for(geometry, array, opened),
 				 open_end_for(geometry, array, objects), true) < 0)
 			return -1;
@@ -145,12 +148,30 @@ static bool pages_open_to(const struct view *view, uint32_t index)
 	return index < view->opened;
 }
 
+static bool pages_open_claims(const struct view *view, uint32_t count)
+{
+	slabd_cache *cache = container_of(view, slabd_cache, view);
+	const struct geometry *geometry = &view->geometry;
+	const uint32_t opened = view->claims_opened;
+
+	count = MIN(round_up(count, CLAIMS_OPENED_AT_ONCE), claims_max(geometry));
+	for (int array = ARRAY_CLAIMS; array <= ARRAY_MAGAZINES; array++)
+		if (stretch_open(cache, cache->mapping.shared,
+				 open_end_for(geometry, array, opened),
+				 open_end_for(geometry, array, count), true) < 0)
+			return false;
+	atomic_raise(&cache->view.claims_opened, count);
+	return true;
+}
+
 int pages_init(slabd_cache *cache, bool may_close_off)
 {
 	struct view *view = &cache->view;
 	const struct geometry *geometry = &view->geometry;
 
 	view->open_to = pages_open_to;
+	view->open_claims = pages_open_claims;
+	view->claims_opened = may_close_off ? CLAIMS_OPENED_AT_ONCE : claims_max(geometry);
 	if (stretch_open(cache, cache->mapping.shared,
 			 round_down(geometry->at[ARRAY_HEADER], page_size()),
 			 open_end(geometry, ARRAY_HEADER, 0), true) < 0)
@@ -177,20 +198,32 @@ int pages_prefault(slabd_cache *cache, uint32_t slabs)
 {
 	const struct geometry *geometry = &cache->view.geometry;
 	const uint32_t objects = slab_start(geometry, slabs);
-	const uint64_t magazines_end = FIRST_MAGAZINE_OFFSET + PREFAULTED_MAGAZINES * MAGAZINE_SIZE;
+	const uint64_t threads_end = FIRST_THREAD_OFFSET + PREFAULTED_THREADS * THREAD_SIZE;
 	void *shared = cache->mapping.shared;
 
 	for (int array = ARRAY_PROTOTYPE; array < ARRAYS; array++)
 		if (range_populate(shared, geometry->at[array],
-				   array_size_up_to(geometry, array, objects), false) < 0)
+				   array_size_up_to(geometry, array,
+						    array_follows_claims(array)
+							    ? claims_end(&cache->view)
+							    : objects),
+				   false) < 0)
 			return -1;
 	if (range_populate(shared, geometry->at[ARRAY_OBJECTS], bytes_for(geometry, objects),
 			   cache->read_only) < 0 ||
 	    range_populate(cache->borrowed, 0, bytes_for(geometry, objects), true) < 0)
 		return -1;
-	return range_populate(cache, PROCESS_STATE_OFFSET, magazines_end - PROCESS_STATE_OFFSET,
-			      false)
-		       ?: range_populate(cache->general_magazines, 0,
-					 (PREFAULTED_MAGAZINES + 1) * cache->general_magazine_size,
-					 false);
+	return range_populate(cache, PROCESS_STATE_OFFSET, threads_end - PROCESS_STATE_OFFSET,
+			      false);
+}
+
+int pages_prefault_slab(slabd_cache *cache, uint32_t slab)
+{
+	const struct view *view = &cache->view;
+	const uint64_t offset = entry_offset(atomic_load(&view->table[slab]));
+	const uint64_t size = slab_shape(&view->geometry, slab_class(view, slab), slab).slab_size;
+
+	if (!pages_open_bytes(cache, offset + size))
+		return -1;
+	return range_populate(cache->objects, offset, size, cache->read_only);
 }

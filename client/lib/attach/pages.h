@@ -24,3 +24,5 @@ int pages_open_all(slabd_cache *cache);
 
 /* Fills this process's page tables for the lowest slabs, which must be open. */
 int pages_prefault(slabd_cache *cache, uint32_t slabs);
+/* The same for the objects of one slab that is present. */
+int pages_prefault_slab(slabd_cache *cache, uint32_t slab);

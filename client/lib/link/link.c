@@ -361,25 +361,27 @@ int link_call(slabd *daemon, struct call *call, json_t **ret)
 	return r;
 }
 
-void link_notify(slabd *daemon, const char *method, json_t *parameters)
+bool link_notify(slabd *daemon, const char *method, json_t *parameters)
 {
 	NO_CANCELLATION;
 	char *text = call_encode(method, parameters, "oneway");
 	ssize_t size = text ? (ssize_t)strlen(text) + 1 : 0;
+	bool is_sent = false;
 
 	/* The idle connection may be to a daemon that has since restarted. */
-	for (int attempt = 0; text && attempt < 2; attempt++) {
+	for (int attempt = 0; text && !is_sent && attempt < 2; attempt++) {
 		struct link *link = NULL;
 
 		if (link_get(daemon, &link) < 0 || !link)
 			break;
-		if (wire_send(link->socket.fd, text, size, NULL, 0) == size) {
+		is_sent = wire_send(link->socket.fd, text, size, NULL, 0) == size;
+		if (is_sent)
 			link_put(daemon, link);
-			break;
-		}
-		link_close(link);
+		else
+			link_close(link);
 	}
 	free(text);
+	return is_sent;
 }
 
 static int default_address(struct sockaddr_un *address)

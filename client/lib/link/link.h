@@ -42,8 +42,8 @@ struct call {
 
 /* Rides out signals and a restart of the daemon. `ret` may be NULL. */
 int link_call(slabd *daemon, struct call *call, json_t **ret);
-/* Sends a call that wants no reply, if that is possible without waiting. */
-void link_notify(slabd *daemon, const char *method, json_t *parameters);
+/* Sends a call that wants no reply, if that is possible without waiting. Returns whether it was. */
+bool link_notify(slabd *daemon, const char *method, json_t *parameters);
 
 /* Whether the connection with this serial number is idle, and its daemon has not hung up. */
 bool link_is_unbroken(slabd *daemon, uint64_t serial);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "client/lib/attach/attachment.h"
-#include "client/lib/queue/poller.h"
+#include "client/lib/link/poller.h"
 #include "proto/shm/queue/broadcast.h"
 #include "proto/shm/queue/work.h"
 

@@ -15,7 +15,7 @@ from . import _native
 from ._native import Object, measure_parts, write_parts
 from ._pickling import to_parts
 from ._queue import Queue
-from ._waiting import Turns, checked, in_slices, in_slices_on_a_thread, milliseconds
+from ._waiting import Turns, checked, in_slices, milliseconds, when_ready
 
 ANYONE = _NEVER = 2**64 - 1
 # A socket's path and a timeout.
@@ -146,11 +146,20 @@ class Cache:
 
     async def aacquire(self, *, size: int | None = None) -> Object:
         """Waits for growth or a release without blocking the event loop."""
-        async with self._turns.take(size):
+        # At a budget, a release can still help, if there is anything to release.
+        has_slabs = functools.cache(lambda: self.info()["slabs"] > 0)
+
+        def attempt() -> Object | int:
             outcome = self._open().try_acquire(size)
-            if outcome in (-errno.EAGAIN, -errno.ENOSPC):
-                outcome = await in_slices_on_a_thread(functools.partial(self._acquire_within, size))
-            return self._track(checked(outcome))
+            return -errno.EAGAIN if outcome == -errno.ENOSPC or (
+                outcome == -errno.ENOMEM and has_slabs()) else outcome
+
+        async with self._turns.take(size):
+            return self._track(await when_ready(attempt, self.fileno))
+
+    def fileno(self) -> int:
+        """Readable when a try_acquire() that failed may succeed."""
+        return self._open().fd()
 
     def dump(self, value: Any, timeout: float | None = 0) -> Object:
         """An object that holds the value, for load() in any process. It waits as acquire() does."""
@@ -208,6 +217,10 @@ class Cache:
 
     def prefault(self) -> None:
         self._open().prefault()
+
+    def reserve(self, count: int, *, size: int | None = None) -> None:
+        """Keeps so many objects ready and mapped until the cache is closed. 0 ends that."""
+        self._open().reserve(self.info()["object_size"] if size is None else size, count)
 
     def verify(self) -> None:
         self._open().verify()

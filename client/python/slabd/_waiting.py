@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import errno
 import math
+import os
 import time
 import weakref
 from collections.abc import Callable, Hashable
@@ -44,37 +45,20 @@ def in_slices(wait: Callable[[int], Result | int], timeout: float | None) -> Res
         left = max(left, 0.001)
 
 
-async def in_slices_on_a_thread(wait: Callable[[int], Result | int]) -> Result:
-    """After a cancellation, a result that still comes is dropped, which releases an object."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    def wait_once() -> Result | None:
-        outcome = wait(milliseconds(SLICE_SECONDS))
-        return None if outcome in TRY_AGAIN else checked(outcome)
-
-    # A thread of its own, so that long waits cannot use up the loop's.
-    thread = ThreadPoolExecutor(1)
-    try:
-        while (result := await asyncio.wrap_future(thread.submit(wait_once))) is None:
-            pass
-        return result
-    finally:
-        thread.shutdown(wait=False)
-
-
 async def when_ready(attempt: Callable[[], Result | int], fileno: Callable[[], int]) -> Result:
     """It never pauses between a success and returning, so a cancellation loses nothing."""
     import asyncio
 
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     while (outcome := attempt()) == -errno.EAGAIN:
-        descriptor = fileno()
+        # A loop has one reader for each number, and tasks that want different sizes share the file.
+        descriptor = os.dup(fileno())
         loop.add_reader(descriptor, ready.set)
         try:
             await ready.wait()
         finally:
             loop.remove_reader(descriptor)
+            os.close(descriptor)
         ready.clear()
     return checked(outcome)
 

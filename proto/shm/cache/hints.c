@@ -1,177 +1,199 @@
 #include "proto/shm/cache/hints.h"
 
-/*
- * Races between correct clients need a few tries. The bound keeps corrupt hints from causing an
- * endless loop.
- */
-#define DESCENTS_MAX 4096
-#define LEVEL_SHIFT 6
+#define DOUBT (UINT64_C(1) << 32)
+#define VERSION_STEP (DOUBT << 1)
 
-static atomic_word *hint_at(const struct view *view, uint32_t class, uint32_t level,
-			    uint64_t number)
+static atomic_word *hint_at(const struct view *view, uint32_t tree, uint32_t level, uint64_t number)
 {
-	return &view->hints[level][level ? number * view->geometry.classes + class : number];
+	return &view->hints[level][level ? number * view->geometry.hint_trees + tree : number];
+}
+
+static uint32_t leaf_slab(const struct view *view, uint64_t number)
+{
+	return number * LEAF_OBJECTS >> view->geometry.slab_shift;
 }
 
 static uint32_t leaf_class(const struct view *view, uint64_t number)
 {
-	return view->geometry.classes == 1
-		       ? 0
-		       : slab_class(view, number * LEAF_OBJECTS >> view->geometry.slab_shift);
+	return view->geometry.classes == 1 ? 0 : slab_class(view, leaf_slab(view, number));
 }
 
-/* Looks at every level, since a process may have died between two of them. */
-static void mark_upwards(const struct view *view, uint32_t class, uint32_t level, uint64_t number)
+/* It has no loop, so that a client who scribbles cannot hold the daemon here. */
+static void bits_set(atomic_word *word, uint32_t bits)
 {
-	while (++level < view->geometry.hint_levels) {
-		atomic_word *parent = hint_at(view, class, level, number / 64);
+	const uint64_t seen = word_peek(word);
 
-		if (!(atomic_load(parent) & bit_of(number)))
-			atomic_fetch_or(parent, bit_of(number));
-		number /= 64;
-	}
-}
-
-void hints_add_leaf(const struct view *view, uint64_t number, uint64_t bits)
-{
-	if (!bits)
+	if (word_swap(word, seen, (seen | bits) & ~DOUBT))
 		return;
-	atomic_fetch_or(&view->hints[0][number], bits);
-	mark_upwards(view, leaf_class(view, number), 0, number);
+	atomic_fetch_and(word, ~DOUBT);
+	atomic_fetch_or(word, bits);
 }
 
-/* A word's number that came from shared memory may be beyond the tree, or beyond what is open. */
-static uint64_t hint_word(const struct view *view, uint32_t class, uint32_t level, uint64_t number)
+/* Returns the word to give to doubt_confirm(), or 0 after a race. */
+static uint64_t doubt_raise(atomic_word *word)
 {
-	const uint64_t first_object = number << LEVEL_SHIFT * (level + 1);
+	const uint64_t seen = word_peek(word), doubted = (seen + VERSION_STEP) | DOUBT;
 
-	if (number >= view->geometry.hint_words[level] || !view_opens_to(view, first_object))
+	return word_swap(word, seen, doubted) ? doubted : 0;
+}
+
+static void doubt_confirm(atomic_word *word, uint64_t doubted, uint32_t false_bits)
+{
+	if (doubted)
+		word_swap(word, doubted, doubted & ~(DOUBT | false_bits));
+}
+
+/* It looks at every level, since a process may have died between two of them. */
+static void mark_upwards(const struct view *view, uint32_t tree, uint64_t number)
+{
+	for (uint32_t level = 1; level < view->geometry.hint_levels; level++) {
+		atomic_word *parent = hint_at(view, tree, level, number / LEAF_OBJECTS);
+
+		if ((atomic_load(parent) & (DOUBT | leaf_bit(number))) != leaf_bit(number))
+			bits_set(parent, leaf_bit(number));
+		number /= LEAF_OBJECTS;
+	}
+}
+
+/* With size classes, each slab begins a leaf. */
+static bool slab_is_wholly_hinted(const struct view *view, uint32_t slab)
+{
+	const uint32_t first = slab_start(&view->geometry, slab), end = slab_stop(view, slab);
+
+	for (uint32_t index = first; index < end; index += LEAF_OBJECTS)
+		if (~atomic_load(&view->hints[0][index / LEAF_OBJECTS]) & bits_below(end - index))
+			return false;
+	return first < end;
+}
+
+void hints_add(const struct view *view, uint32_t number, uint32_t bits)
+{
+	const struct geometry *geometry = &view->geometry;
+	const uint32_t slab = leaf_slab(view, number);
+
+	bits_set(&view->hints[0][number], bits);
+	mark_upwards(view, leaf_class(view, number), number);
+	if (has_classes(geometry) && slab_is_wholly_hinted(view, slab))
+		mark_upwards(view, tree_of_free_slabs(geometry),
+			     slab_start(geometry, slab) / LEAF_OBJECTS);
+}
+
+/* The trees share their leaves, and a slab may have been made again for another class. */
+static uint32_t hint_bits(const struct view *view, uint32_t tree, uint32_t level, uint64_t number)
+{
+	if (!level && (tree == tree_of_free_slabs(&view->geometry)
+			       ? !slab_is_wholly_hinted(view, leaf_slab(view, number))
+			       : leaf_class(view, number) != tree))
 		return 0;
-	/* The leaf's slab may have been reaped, and made again for another class. */
-	if (!level && leaf_class(view, number) != class)
-		return 0;
-	return atomic_load(hint_at(view, class, level, number));
+	return atomic_load(hint_at(view, tree, level, number));
 }
 
-/* Clears the bit above an empty word. The second look pairs with hints_add_leaf()'s two steps. */
-static void unmark_empty(const struct view *view, uint32_t class, uint32_t level, uint64_t number)
+static void unmark_empty(const struct view *view, uint32_t tree, uint32_t level, uint64_t number)
 {
-	atomic_fetch_and(hint_at(view, class, level + 1, number / 64), ~bit_of(number));
-	if (hint_word(view, class, level, number))
-		mark_upwards(view, class, level, number);
+	atomic_word *parent = hint_at(view, tree, level + 1, number / LEAF_OBJECTS);
+	const uint64_t doubted = doubt_raise(parent);
+
+	doubt_confirm(parent, doubted, hint_bits(view, tree, level, number) ? 0 : leaf_bit(number));
 }
 
-static uint64_t lowest_bits(uint64_t bits, uint32_t most)
+struct leaf hints_next(const struct view *view, uint32_t tree, uint32_t index)
 {
-	uint64_t rest = bits;
+	const uint32_t root = view->geometry.hint_levels - 1,
+		       end = slab_start(&view->geometry, view_slab_end(view));
+	uint64_t leaf = index / LEAF_OBJECTS;
+	uint32_t level = root;
 
-	if (most >= LEAF_OBJECTS)
-		return bits;
-	while (rest && most--)
-		rest &= rest - 1;
-	return bits ^ rest;
-}
+	/* To read beyond the slabs would allocate pages. */
+	while (leaf * LEAF_OBJECTS < end && view_opens_to(view, leaf * LEAF_OBJECTS)) {
+		const uint64_t number = leaf >> HINT_SHIFT * level;
+		const uint32_t bits = hint_bits(view, tree, level, number);
+		const uint32_t shift = level ? HINT_SHIFT * (level - 1) : 0;
+		const uint32_t ahead = level ? bits & -leaf_bit(leaf >> shift) : 0;
+		const uint32_t wanted = level ? 0 : bits & bits_below(end - leaf * LEAF_OBJECTS);
 
-static struct leaf take_from_leaf(const struct view *view, uint64_t number, uint64_t wanted)
-{
-	struct leaf leaf = { .first = number * LEAF_OBJECTS };
-	uint32_t below_limit = view->geometry.limit - leaf.first;
-
-	leaf.bits = atomic_fetch_and(&view->hints[0][number], ~wanted) & wanted;
-	if (below_limit < LEAF_OBJECTS)
-		leaf.bits &= bit_of(below_limit) - 1;
-	return leaf;
-}
-
-struct leaf hints_take(const struct view *view, uint32_t class, uint32_t most)
-{
-	const uint32_t root = view->geometry.hint_levels - 1;
-	struct leaf leaf = { 0 };
-
-	for (int descent = 0; !leaf.bits && descent < DESCENTS_MAX; descent++) {
-		uint64_t bits = word_peek(hint_at(view, class, root, 0));
-		uint64_t number = 0;
-		uint32_t level = root;
-
-		if (!bits)
-			break;
-		while (bits && level) {
-			number = number * 64 + __builtin_ctzll(bits);
+		if (wanted)
+			return (struct leaf){ leaf * LEAF_OBJECTS, wanted };
+		if (ahead) {
+			leaf = MAX(leaf, (number * LEAF_OBJECTS + __builtin_ctz(ahead)) << shift);
 			level--;
-			bits = hint_word(view, class, level, number);
+			continue;
 		}
-		if (bits)
-			leaf = take_from_leaf(view, number, lowest_bits(bits, most));
-		else
-			unmark_empty(view, class, level, number);
+		if (level == root)
+			break;
+		if (!bits)
+			unmark_empty(view, tree, level, number);
+		leaf = (number + 1) << HINT_SHIFT * level;
+		/* Up to the lowest word that covers both what was just left and what comes next. */
+		while (++level < root && leaf % (UINT64_C(1) << HINT_SHIFT * level) == 0)
+			;
+	}
+	return (struct leaf){ 0 };
+}
+
+struct leaf leaf_present(const struct view *view, struct leaf leaf)
+{
+	const uint32_t shift = view->geometry.slab_shift,
+		       step = MIN(UINT32_C(1) << shift, LEAF_OBJECTS);
+
+	for (uint32_t rest = leaf.bits; rest;) {
+		const uint32_t offset = __builtin_ctz(rest) & -step, of_slab = bits_below(step)
+									       << offset;
+
+		if (!slab_can_be_read(view, (leaf.first + offset) >> shift))
+			leaf.bits &= ~of_slab;
+		rest &= ~of_slab;
 	}
 	return leaf;
 }
 
-struct leaf hints_take_within(const struct view *view, uint32_t first, uint32_t end, uint32_t most)
+static uint32_t bits_available(const struct view *view, struct leaf leaf)
 {
-	struct leaf leaf = { 0 };
+	uint32_t bits = 0;
 
-	for (uint32_t number = first / LEAF_OBJECTS; !leaf.bits && number < end / LEAF_OBJECTS;
-	     number++) {
-		const uint64_t bits = hint_word(view, 0, 0, number);
+	for (leaf = leaf_present(view, leaf); leaf.bits;) {
+		const uint32_t index = leaf_pop(&leaf);
 
-		if (bits)
-			leaf = take_from_leaf(view, number, lowest_bits(bits, most));
+		bits |= word_is_available(atomic_load(&view->words[index])) ? leaf_bit(index) : 0;
 	}
-	return leaf;
+	return bits;
 }
 
 uint64_t hints_count(const struct view *view, uint32_t class, uint64_t enough)
 {
-	const uint32_t root = view->geometry.hint_levels - 1;
-	uint64_t unvisited[HINT_LEVELS_MAX], number = 0, count = 0;
-	uint32_t level = root;
+	uint64_t count = 0;
 
-	unvisited[root] = word_peek(hint_at(view, class, root, 0));
-	while (count < enough) {
-		if (level && unvisited[level]) {
-			number = number * 64 + __builtin_ctzll(unvisited[level]);
-			unvisited[level] &= unvisited[level] - 1;
-			level--;
-			unvisited[level] = hint_word(view, class, level, number);
-			continue;
-		}
-		count += __builtin_popcountll(unvisited[level]);
-		if (level++ == root)
+	for_each_leaf(leaf, view, class) {
+		count += __builtin_popcount(bits_available(view, leaf));
+		if (count >= enough)
 			break;
-		number /= 64;
 	}
 	return count;
 }
 
-void hints_add(const struct view *view, const uint64_t *handles, size_t count)
+uint64_t hints_doubt(const struct view *view, uint32_t first)
 {
-	uint32_t number = 0;
-	uint64_t bits = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		const uint32_t index = handle_index(handles[i]);
-
-		if (index / LEAF_OBJECTS != number) {
-			hints_add_leaf(view, number, bits);
-			number = index / LEAF_OBJECTS;
-			bits = 0;
-		}
-		bits |= bit_of(index);
-	}
-	hints_add_leaf(view, number, bits);
+	return doubt_raise(&view->hints[0][first / LEAF_OBJECTS]);
 }
 
-void hints_remove_slab(const struct view *view, uint32_t slab)
+void hints_clear(const struct view *view, struct leaf tried, uint64_t doubted)
+{
+	doubt_confirm(&view->hints[0][tried.first / LEAF_OBJECTS], doubted, tried.bits);
+}
+
+void hints_correct(const struct view *view, struct leaf leaf)
+{
+	const uint64_t doubted = hints_doubt(view, leaf.first);
+
+	leaf.bits &= ~bits_available(view, leaf);
+	hints_clear(view, leaf, doubted);
+}
+
+void hints_correct_slab(const struct view *view, uint32_t slab)
 {
 	const uint32_t end = slab_stop(view, slab);
 
-	for (uint32_t index = slab_start(&view->geometry, slab); index < end;
-	     index += LEAF_OBJECTS) {
-		uint32_t count = end - index;
-		uint64_t bits = count < LEAF_OBJECTS ? bit_of(count) - 1 : UINT64_MAX;
-
-		atomic_fetch_and(&view->hints[0][index / LEAF_OBJECTS], ~(bits << index % 64));
-	}
+	for (uint32_t index = slab_start(&view->geometry, slab); index < end; index += LEAF_OBJECTS)
+		hints_correct(view,
+			      (struct leaf){ round_down(index, LEAF_OBJECTS),
+					     bits_below(end - index) << index % LEAF_OBJECTS });
 }

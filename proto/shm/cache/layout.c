@@ -16,6 +16,14 @@
 #define CLASS_SLABS_MIN 16
 /* The range of bytes is this much larger than the limit, so that a slab finds a gap to fit in. */
 #define RANGE_FACTOR 4
+/* With size classes, a thread has a magazine for each that it uses, so those are smaller. */
+#define MAGAZINE_SIZE_MAX (4 * KIB)
+#define CLASS_MAGAZINE_SIZE 512
+#define MAGAZINE_SIZE_MIN 128
+#define MAGAZINES 4096
+#define CLASS_MAGAZINES 16384
+/* The most memory that one magazine keeps. */
+#define KEPT_BYTES_MAX (2 * MIB)
 
 /*
  * Objects and words begin on page boundaries, and addresses that agree in their low 12 bits collide
@@ -32,6 +40,7 @@ const char *const array_names[ARRAYS] = {
 	[ARRAY_PROTOTYPE] = "prototype",
 	[ARRAY_HEADER] = "header",
 	[ARRAY_PEERS] = "peers",
+	[ARRAY_HINT_LEAVES - 6] = "hints_6",
 	[ARRAY_HINT_LEAVES - 5] = "hints_5",
 	[ARRAY_HINT_LEAVES - 4] = "hints_4",
 	[ARRAY_HINT_LEAVES - 3] = "hints_3",
@@ -39,6 +48,8 @@ const char *const array_names[ARRAYS] = {
 	[ARRAY_HINT_LEAVES - 1] = "hints_1",
 	[ARRAY_HINT_LEAVES] = "hints_0",
 	[ARRAY_TABLE] = "table",
+	[ARRAY_CLAIMS] = "claims",
+	[ARRAY_MAGAZINES] = "magazines",
 	[ARRAY_WORDS] = "words",
 	[ARRAY_LENGTHS] = "lengths",
 	[ARRAY_FIRST_SEEN] = "first_seen",
@@ -134,23 +145,50 @@ static void shape_classes(struct geometry *geometry, const struct options *optio
 	geometry->range_bytes = RANGE_FACTOR * geometry->room_bytes;
 }
 
+uint32_t magazine_capacity(const struct geometry *geometry, const struct size_class *class)
+{
+	const uint64_t room =
+		(geometry->magazine_size - sizeof(struct magazine)) / sizeof(atomic_word);
+	const uint64_t limit =
+		has_classes(geometry) ? geometry->room_bytes / class->stride : geometry->limit;
+	const uint64_t capacity = MIN(KEPT_BYTES_MAX / class->stride, limit / 4);
+
+	return class->size > KEPT_SIZE_MAX ? 0 : MAX(1, MIN(capacity, room));
+}
+
+/* The size is a power of two, so that each lies within a page and on cache lines of its own. */
+static void shape_magazines(struct geometry *geometry)
+{
+	const struct size_class smallest = size_class_of(geometry, 0);
+	uint32_t capacity;
+
+	geometry->magazine_size = has_classes(geometry) ? CLASS_MAGAZINE_SIZE : MAGAZINE_SIZE_MAX;
+	capacity = magazine_capacity(geometry, &smallest);
+	geometry->magazines = !capacity ? 0 : has_classes(geometry) ? CLASS_MAGAZINES : MAGAZINES;
+	while (geometry->magazine_size > MAGAZINE_SIZE_MIN &&
+	       geometry->magazine_size / 2 >=
+		       sizeof(struct magazine) + capacity * sizeof(atomic_word))
+		geometry->magazine_size /= 2;
+}
+
 static void shape_hints(struct geometry *geometry)
 {
 	uint64_t words = geometry->limit;
 
+	geometry->hint_trees = geometry->classes + has_classes(geometry);
 	do {
-		words = divide_up(words, 64);
+		words = divide_up(words, 1 << HINT_SHIFT);
 		geometry->hint_words[geometry->hint_levels++] = words;
 	} while (words > 1);
 }
 
-/* Above the leaves, the words of all classes for one run of objects lie side by side. */
+/* Above the leaves, the words of all trees for one run of objects lie side by side. */
 static uint64_t hints_size_up_to(const struct geometry *geometry, uint32_t level, uint32_t index)
 {
 	if (level >= geometry->hint_levels)
 		return 0;
-	return divide_up(index, UINT64_C(64) << 6 * level) * (level ? geometry->classes : 1) *
-	       sizeof(atomic_word);
+	return divide_up(index, UINT64_C(1) << HINT_SHIFT * (level + 1)) *
+	       (level ? geometry->hint_trees : 1) * sizeof(atomic_word);
 }
 
 uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uint32_t index)
@@ -173,6 +211,8 @@ uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uin
 		return 2 * SLOTS * sizeof(atomic_word);
 	case ARRAY_TABLE:
 		return slabs_for(geometry, index) * sizeof(atomic_word);
+	case ARRAY_MAGAZINES:
+		return (uint64_t)MIN(index, geometry->magazines) * geometry->magazine_size;
 	case ARRAY_DEBUG_RECORDS:
 		return geometry->has_debug_records ? index * sizeof(struct debug_record) : 0;
 	case ARRAY_TICKETS:
@@ -199,7 +239,8 @@ static uint64_t array_alignment(enum array array)
 {
 	if (array == ARRAY_OBJECTS)
 		return ALIGN_MAX;
-	return array >= ARRAY_HEADER && array < ARRAY_WORDS ? _Alignof(struct header) : page_size();
+	return array >= ARRAY_HEADER && array < ARRAY_MAGAZINES ? _Alignof(struct header)
+								: page_size();
 }
 
 static void array_append(struct geometry *geometry, enum array array)
@@ -230,6 +271,7 @@ int geometry_compute(struct geometry *geometry, const struct options *options)
 			    " bytes needs more than the 16 TiB that a cache may span",
 			    options->limit, options->object_size);
 	shape_hints(geometry);
+	shape_magazines(geometry);
 
 	for (int array = ARRAY_HEADER; array < ARRAYS; array++)
 		array_append(geometry, array);
@@ -276,7 +318,10 @@ void view_init(struct view *view, const struct geometry *geometry, void *base)
 		.tickets = (void *)(bytes + at[ARRAY_TICKETS]),
 		.notes = (void *)(bytes + at[ARRAY_NOTES]),
 		.saved_leases = (void *)(bytes + at[ARRAY_SAVED_LEASES]),
+		.claims = (void *)(bytes + at[ARRAY_CLAIMS]),
+		.magazines = bytes + at[ARRAY_MAGAZINES],
 		.opened = geometry->limit,
+		.claims_opened = claims_max(geometry),
 	};
 	for (uint32_t level = 0; level < geometry->hint_levels; level++)
 		view->hints[level] = (void *)(bytes + at[ARRAY_HINT_LEAVES - level]);

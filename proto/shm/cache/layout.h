@@ -1,7 +1,8 @@
 /*
  * A cache's shared memory is one sparse file of arrays:
  *
- *	header | peers | hints | table | words | lengths | ... | prototype | objects | records
+ *	header | peers | hints | table | claims | magazines | words | lengths | ... | prototype |
+ *objects | records
  *
  * The daemon chooses where each array lies, records that in the ledger, and tells every client. So
  * a library ignores an array that it does not know. The file holds indices, never pointers, and
@@ -23,14 +24,26 @@
 #define FORMAT 3
 
 #define CACHE_LINE 64
-#define HINT_LEVELS_MAX 6
+#define HINT_LEVELS_MAX 7
+/* A word of the tree of hints has a bit for each of 32 objects, or of 32 words below it. */
+#define HINT_SHIFT 5
 #define NO_GROW_MARK UINT32_MAX
-#define RELEASES_LISTED 32
 #define PAGE_CLAIMS 16
+/* Larger objects are in no magazine. To fill one takes far longer than to find it. */
+#define KEPT_SIZE_MAX (64 * KIB)
+/* The claims have room for every magazine, and for at least this many reserves besides. */
+#define RESERVES_MIN 2048
 
 /* Whether any messages of some kind may be set aside: they may if these differ. See lease.h. */
 struct backlog {
 	atomic_word added, cleared;
+};
+
+/* One thread's free objects of one class, where others can find them. See magazine.h. */
+struct magazine {
+	atomic_word gate;
+	_Atomic uint32_t count;
+	atomic_word handles[];
 };
 
 /* What a lease was, while its holder hands it on. */
@@ -62,16 +75,22 @@ struct record {
 /* In `peers`, from a client's clean close until the daemon has seen it. No peer has slot 0. */
 #define PEER_CLOSED (UINT64_C(1) << 63)
 
-/* A destroyed cache keeps the page that has all up to `released_bell`. */
+/* See shortage.h. Races over these can only make a turn longer or shorter. */
+struct turn {
+	_Atomic uint32_t class_plus_one; /* 0 if it is nobody's */
+	_Atomic uint32_t releases_seen;
+	_Atomic int64_t waiting_since_ms, ends_ms, released_ms, rests_until_ms;
+};
+
+/* A destroyed cache keeps the page that has all up to `turn`. */
 struct header {
 	/* Fast paths read these, and they are seldom written. */
-	_Atomic uint32_t tick;	  /* DETAIL_BITS wide */
-	_Atomic uint32_t waiters; /* not 0 while releases must be announced; see shortage.h */
+	_Atomic uint32_t tick; /* DETAIL_BITS wide */
 	_Atomic uint32_t destroyed;
 	_Atomic uint32_t slab_end;   /* no slab from here on is present */
-	_Atomic uint32_t growing;    /* the daemon is allocating slabs just now */
-	_Atomic uint32_t has_absent; /* some object may be ABSENT */
-	_Atomic uint32_t reserve;
+	_Atomic uint32_t closings;   /* odd while a live slab may have ABSENT words */
+	_Atomic uint32_t claim_end;  /* no claim from here on was ever made */
+	_Atomic uint32_t openers;    /* the daemons that have opened the cache so far */
 	_Atomic uint32_t has_clones; /* an object has been cloned, or a borrow sent; see ticket.h */
 
 	/* Clients write these on their slow paths, for the daemon's policy and for people. */
@@ -80,14 +99,20 @@ struct header {
 	_Atomic uint32_t met_limit;
 
 	/* See shortage.h. */
-	APART atomic_word shortages; /* so far */
-	atomic_word scan_cursor;
-	atomic_word released[RELEASES_LISTED];
 	struct bell released_bell;
+	_Atomic uint32_t releases; /* of those that somebody was waiting for */
+	struct turn turn;
 
-	/* See client/lib/alloc/magazine.c. */
+	/* See client/lib/alloc/refill.c. */
 	atomic_word page_claims[PAGE_CLAIMS];
 
+	/* See magazine.h. The first counts the openings of all classes. */
+	_Atomic uint32_t last_opening, openings[CLASSES_MAX];
+	/* The slots that cannot make a barrier, or must not. Slot 0 stands for the daemon. */
+	atomic_word fencing_slots[SLOTS / 64];
+
+	/* By class: the objects of its live slabs, and how many of those are never reaped. */
+	_Atomic uint32_t live_objects[CLASSES_MAX], reserves[CLASSES_MAX];
 	/* By class: a refill from this index on asks for growth. */
 	_Atomic uint32_t grow_marks[CLASSES_MAX];
 	/* By class: the errno, if growth failed the last time that it was needed. */
@@ -120,6 +145,9 @@ enum array {
 	/* The levels of the tree of hints. The small ones come first, so that they share a page. */
 	ARRAY_HINT_LEAVES = ARRAY_PEERS + HINT_LEVELS_MAX,
 	ARRAY_TABLE,
+	/* These two are used as far as there are claims; see claims.h. */
+	ARRAY_CLAIMS,
+	ARRAY_MAGAZINES,
 	/* These have an entry for each object. Only the words are touched by every object. */
 	ARRAY_WORDS,
 	ARRAY_LENGTHS,
@@ -161,8 +189,10 @@ struct geometry {
 	bool has_debug_records;
 	uint32_t max_meta_size, record_size;
 
+	uint32_t magazines, magazine_size;
+	uint32_t hint_trees; /* see hints.h */
 	uint32_t hint_levels;
-	uint64_t hint_words[HINT_LEVELS_MAX]; /* leaves first; above them, for each class */
+	uint64_t hint_words[HINT_LEVELS_MAX]; /* leaves first; above them, for each tree */
 
 	uint64_t at[ARRAYS];
 	uint32_t lacking_arrays; /* as bits */
@@ -185,6 +215,8 @@ struct view {
 	atomic_word *peers;	/* by slot: the ID of the living peer, PEER_CLOSED or 0 */
 	atomic_word *deadlines; /* by slot: the time at which the kernel will kill it, or 0 */
 	atomic_word *hints[HINT_LEVELS_MAX];
+	atomic_word *claims;
+	char *magazines;
 
 	/*
 	 * A client can touch only what belongs to the objects below `opened`, until `open_to` has
@@ -197,20 +229,42 @@ struct view {
 	_Atomic(char *) records;
 	_Atomic uint32_t recorded;
 	bool (*map_records)(const struct view *view, uint32_t index);
+	/* And so many claims, with their magazines, can be touched. */
+	_Atomic uint32_t claims_opened;
+	bool (*open_claims)(const struct view *view, uint32_t count);
+
+	/* Makes the descriptors of slabd_cache_fd() readable. Returns whether it could. */
+	bool (*wake_pollers)(const struct view *view);
 };
 
 /* Shapes the slabs and lays out a new file. The options must have passed options_complete(). */
 int geometry_compute(struct geometry *geometry, const struct options *options);
 /* Replaces the layout with that of a file that exists. -EPROTO if an array does not fit in it. */
 int geometry_set_offsets(struct geometry *geometry, const uint64_t at[ARRAYS], uint64_t size);
-/* How much of an array, from its start, belongs to the objects below an index. */
+/* How much of an array, from its start, belongs to the objects below an index, or to so many
+ * claims. */
 uint64_t array_size_up_to(const struct geometry *geometry, enum array array, uint32_t index);
 struct size_class size_class_of(const struct geometry *geometry, uint32_t class);
 void view_init(struct view *view, const struct geometry *geometry, void *base);
 
+/* How many objects of a class a magazine holds. It is 0 for those that are too large. */
+uint32_t magazine_capacity(const struct geometry *geometry, const struct size_class *class);
+
+static inline bool array_follows_claims(enum array array)
+{
+	return array == ARRAY_CLAIMS || array == ARRAY_MAGAZINES;
+}
+
+static inline uint32_t claims_max(const struct geometry *geometry)
+{
+	return geometry->magazines + RESERVES_MIN;
+}
+
 static inline uint64_t array_size(const struct geometry *geometry, enum array array)
 {
-	return array_size_up_to(geometry, array, geometry->limit);
+	return array_size_up_to(geometry, array,
+				array_follows_claims(array) ? claims_max(geometry)
+							    : geometry->limit);
 }
 
 /* How many objects' records to map, for one that has this index. It doubles, from about a megabyte.
@@ -261,6 +315,11 @@ static inline uint32_t slab_class(const struct view *view, uint32_t slab)
 	return class < view->geometry.classes ? class : 0;
 }
 
+static inline uint32_t class_of_object(const struct view *view, uint32_t index)
+{
+	return slab_class(view, index >> view->geometry.slab_shift);
+}
+
 /* The index after a slab's last object. An absent slab has none. */
 static inline uint32_t slab_stop(const struct view *view, uint32_t slab)
 {
@@ -304,6 +363,15 @@ static inline bool slab_can_be_read(const struct view *view, uint32_t slab)
 	return handle_is_present(view, handle_make(0, slab_start(&view->geometry, slab)));
 }
 
+static inline bool slots_have_any(const atomic_word *slots)
+{
+	uint64_t any = 0;
+
+	for (size_t i = 0; i < SLOTS / 64; i++)
+		any |= atomic_load(&slots[i]);
+	return any;
+}
+
 /*
  * Whether a device may have pinned the cache's pages, which would go stale if they were punched. A
  * worker sets `punching` and then looks here. A client sets its bit and then waits for
@@ -311,9 +379,5 @@ static inline bool slab_can_be_read(const struct view *view, uint32_t slab)
  */
 static inline bool view_is_pinned(const struct view *view)
 {
-	uint64_t any = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(view->header->pinning_slots); i++)
-		any |= atomic_load(&view->header->pinning_slots[i]);
-	return any;
+	return slots_have_any(view->header->pinning_slots);
 }

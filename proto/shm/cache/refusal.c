@@ -20,6 +20,8 @@ static const char *explain_free(enum cause cause)
 		return "the process that it belonged or was addressed to is gone";
 	case CAUSE_GAVE_WAY:
 		return "it was a failed message, and its memory was needed";
+	case CAUSE_UNKEPT:
+		return "it was already released, or was freed without being taken";
 	default:
 		return "its object is free";
 	}
@@ -83,7 +85,7 @@ static const char *explain(const struct view *view, uint64_t handle, uint64_t pe
 	case PUBLISHED:
 		return "it is published, and can only be borrowed or revoked";
 	default:
-		return explain_free(detail_of(word));
+		return explain_free(word_is_available(word) ? detail_of(word) : CAUSE_UNKEPT);
 	}
 }
 

@@ -1,85 +1,105 @@
 #include "proto/shm/cache/shortage.h"
 
+#define TURN_AFTER_MS 10
+#define TURN_LASTS_MS (3 * TURN_RENEWAL_MS)
+/* For how long a turn waits for the next release. That doubles with each lapse, for slow streams.
+ */
+#define PATIENCE_MS 32
+#define PATIENCE_DOUBLINGS_MAX 5
+#define RESTS_A_LAPSE 3
+/* A waiter looks each second, so a longer gap between two failures begins a new wait. */
+#define WAIT_GAP_MS 2000
+
+/* Returns its class plus one, or 0. */
+static uint32_t turn_holder(const struct view *view)
+{
+	const struct turn *turn = &view->header->turn;
+	const uint32_t holder = turn->class_plus_one;
+
+	return holder && now_ms() < turn->ends_ms ? holder : 0;
+}
+
+bool shortage_lasts(const struct view *view)
+{
+	return bell_is_armed(&view->header->released_bell) || turn_holder(view);
+}
+
 void shortage_wake(const struct view *view)
 {
-	static const struct kept_fd no_pollers = { .fd = -1 };
+	struct bell *bell = &view->header->released_bell;
+	const uint32_t pollers = atomic_load(&bell->pollers);
 
-	bell_ring(&view->header->released_bell, &no_pollers);
+	bell_wake_sleepers(bell);
+	if (pollers & 1 && view->wake_pollers && view->wake_pollers(view))
+		bell_disarm_pollers(bell, pollers);
 }
 
-uint32_t shortage_begin(const struct view *view)
+void shortage_relieve(const struct view *view)
 {
-	uint32_t seen = atomic_load(&view->header->waiters), next;
-
-	if (seen)
-		return seen;
-	next = (uint32_t)atomic_fetch_add(&view->header->shortages, 1) << 1 | 1;
-	return atomic_compare_exchange_strong(&view->header->waiters, &seen, next) ? next : seen;
-}
-
-/*
- * It wakes the sleepers before it clears `waiters` too. If this process stopped just after clearing
- * it, no later release would wake them.
- */
-void shortage_end(const struct view *view)
-{
-	shortage_wake(view);
-	if (atomic_load(&view->header->waiters))
-		atomic_store(&view->header->waiters, 0);
+	if (likely(!shortage_lasts(view)))
+		return;
+	atomic_fetch_add(&view->header->releases, 1);
 	shortage_wake(view);
 }
 
-/* An object that has been taken has another generation, so its entry never becomes true again. */
-uint64_t shortage_listed(const struct view *view, int entry)
+static void turn_clear(const struct view *view)
 {
-	atomic_word *listed = &view->header->released[entry];
-	const uint64_t handle = atomic_load(listed);
-	uint64_t word;
-
-	if (!handle)
-		return 0;
-	word = handle_is_present(view, handle) ? atomic_load(&view->words[handle_index(handle)])
-					       : 0;
-	if (state_of(word) == FREE && generation_of(word) == generation_of(handle))
-		return handle;
-	word_swap(listed, handle, 0);
-	return 0;
+	view->header->turn.class_plus_one = 0;
+	shortage_wake(view);
 }
 
-static bool list_add(const struct view *view, uint32_t index)
+bool turn_request(const struct view *view, uint32_t class, struct class_wait *wait)
 {
-	const uint64_t word = atomic_load(&view->words[index]), handle = handle_make(word, index);
+	struct turn *turn = &view->header->turn;
+	const uint32_t holder = turn_holder(view), releases = view->header->releases;
+	const int64_t now = now_ms();
+	int64_t patience;
 
-	for (int entry = 0; state_of(word) == FREE; entry++) {
-		if (entry == RELEASES_LISTED)
-			return false;
-		if (shortage_listed(view, entry) == handle ||
-		    word_swap(&view->header->released[entry], 0, handle))
-			break;
+	if (now - atomic_exchange(&wait->failed_ms, now) > WAIT_GAP_MS) {
+		wait->since_ms = now;
+		wait->lapses = 0;
+	}
+	patience = PATIENCE_MS << MIN(wait->lapses, PATIENCE_DOUBLINGS_MAX);
+	if (atomic_exchange(&turn->releases_seen, releases) != releases)
+		turn->released_ms = now;
+	if (holder && holder != class + 1 && turn->waiting_since_ms <= wait->since_ms)
+		return true;
+	if (now - turn->released_ms > patience) {
+		if (holder == class + 1) {
+			turn->rests_until_ms = now + RESTS_A_LAPSE * patience;
+			wait->since_ms =
+				now; /* so that one which cannot be served lets others try */
+			wait->lapses++;
+			turn_clear(view);
+		}
+		return false;
+	}
+	if (now >= turn->rests_until_ms && now - wait->since_ms >= TURN_AFTER_MS) {
+		turn->waiting_since_ms = wait->since_ms;
+		turn->ends_ms = now + TURN_LASTS_MS;
+		turn->class_plus_one = class + 1;
 	}
 	return true;
 }
 
-void shortage_relieve(const struct view *view, uint32_t index)
+void turn_end(const struct view *view, uint32_t class, struct class_wait *wait)
 {
-	const bool is_of_use =
-		!view_is_quick_to_scan(view) || bell_is_armed(&view->header->released_bell);
-
-	if (is_of_use && list_add(view, index))
-		shortage_wake(view);
-	else
-		shortage_end(view);
+	if (likely(!wait->failed_ms))
+		return;
+	wait->failed_ms = 0;
+	if (view->header->turn.class_plus_one == class + 1)
+		turn_clear(view);
 }
 
-bool shortage_is_total(const struct view *view)
+/* A class with one slab of small objects could give the waiter little by holding back. */
+bool turn_is_anothers(const struct view *view, uint32_t class)
 {
-	const uint32_t shortage = atomic_load(&view->header->waiters);
-	const uint64_t cursor = atomic_load(&view->header->scan_cursor);
+	const uint32_t holder = turn_holder(view);
+	struct size_class shape;
 
-	if (!shortage || !cursor_is_of(cursor, shortage) || (uint32_t)cursor < view_slab_end(view))
+	if (likely(!holder) || holder == class + 1)
 		return false;
-	for (int entry = 0; entry < RELEASES_LISTED; entry++)
-		if (shortage_listed(view, entry))
-			return false;
-	return atomic_load(&view->header->waiters) == shortage;
+	shape = size_class_of(&view->geometry, class);
+	return shape.objects == 1 ||
+	       atomic_load(&view->header->live_objects[class]) != shape.objects;
 }

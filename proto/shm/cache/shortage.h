@@ -1,53 +1,37 @@
 /*
- * Remembering that nothing is free. To find that out takes a scan of every word, since a free
- * object may be in any thread's magazine. A shortage lets one scan serve all who fail or wait:
+ * Waiting for a release. A waiter arms the cache's bell, closes the magazines, and looks once more.
+ * No magazine opens while the bell is armed, so the next release is announced, and rings it.
  *
- * 1. Whoever finds no hint begins a shortage, by putting a new number in the header's `waiters`.
- * 2. A release stores its word and then reads `waiters`. In a shortage it also puts the object on
- *    a short list, and rings a bell. If the list is full, objects are plentiful, and the shortage
- *    ends.
- * 3. Those who need an object scan the words, a piece at a time, and share one cursor. Once that
- *    has reached the end, every free object is on the list.
+ * With size classes that is not enough, since a stream of one class takes each object back as soon
+ * as it is free, and room for a larger one never gathers. So the class that has waited longest gets
+ * a *turn*, in which the acquires of other classes that can wait do so.
  *
- * A release has no fence, so its store may be seen later than its read. The scan therefore starts
- * only after SHORTAGE_DELAY_US, which is many times what a CPU takes to drain its stores. Each tick
- * lists whatever is free all the same.
+ * Those may be just the ones who must go on before anything more can be released. So a turn lapses
+ * when releases stop, and there is then a rest of three times as long. It also ends unless its
+ * waiter keeps renewing it, so one that dies or stops holds nobody up.
  */
 #pragma once
 
 #include "proto/shm/cache/layout.h"
 
-#define SHORTAGE_DELAY_US 50
-/* A scan of this many words takes about as long as that. */
-#define BRIEF_SCAN_OBJECTS 32768
+#define TURN_RENEWAL_MS 20
 
-/* In such a cache a shortage serves only to wake sleepers. */
-static inline bool view_is_quick_to_scan(const struct view *view)
-{
-	return slab_start(&view->geometry, view_slab_end(view)) <= BRIEF_SCAN_OBJECTS;
-}
+/* What an attachment remembers of its wait for one class, over any number of calls. */
+struct class_wait {
+	_Atomic int64_t since_ms, failed_ms; /* its first and latest failure */
+	_Atomic uint32_t lapses;
+};
 
-/* Returns the number of the shortage that there now is, which is never 0. */
-uint32_t shortage_begin(const struct view *view);
+/* Whether every release must be announced at once. */
+bool shortage_lasts(const struct view *view);
 /* Has every waiter look again. */
 void shortage_wake(const struct view *view);
-/* Also wakes every waiter. */
-void shortage_end(const struct view *view);
-/* For an object that has become FREE while `waiters` was not 0. */
-void shortage_relieve(const struct view *view, uint32_t index);
+/* The same, for a release. */
+void shortage_relieve(const struct view *view);
 
-/* The handle in that entry of the list, if its object is still free; else 0. */
-uint64_t shortage_listed(const struct view *view, int entry);
-/* Whether a shortage's scan has ended, and nothing is on the list. */
-bool shortage_is_total(const struct view *view);
-
-/* The cursor is a shortage's number, and the next slab to scan. */
-static inline uint64_t cursor_make(uint32_t shortage, uint32_t slab)
-{
-	return (uint64_t)shortage << 32 | slab;
-}
-
-static inline bool cursor_is_of(uint64_t cursor, uint32_t shortage)
-{
-	return cursor >> 32 == shortage;
-}
+/* For a waiter that has found nothing. Returns whether it must look again within TURN_RENEWAL_MS.
+ */
+bool turn_request(const struct view *view, uint32_t class, struct class_wait *wait);
+/* For one that has been served. */
+void turn_end(const struct view *view, uint32_t class, struct class_wait *wait);
+bool turn_is_anothers(const struct view *view, uint32_t class);

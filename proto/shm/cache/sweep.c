@@ -26,11 +26,11 @@ static bool object_sweep(const struct view *view, uint32_t index, uint64_t word,
 }
 
 /* Returns a bit for each object that it freed or found free, of up to a leaf's worth. */
-static uint64_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end, judge_fn *judge,
+static uint32_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end, judge_fn *judge,
 			   void *context, struct tally *tally)
 {
 	atomic_word *const words = view->words;
-	uint64_t orphans = 0, others = 0;
+	uint32_t orphans = 0, others = 0;
 	uint32_t judged = 0; /* the low half of the last HELD word that was judged */
 	bool is_orphan = false;
 
@@ -47,17 +47,17 @@ static uint64_t leaf_sweep(const struct view *view, uint32_t first, uint32_t end
 				continue;
 			/* Only a sweep changes a dead owner's words, so a plain store is safe. */
 			object_release(&words[index], word, CAUSE_PEER_GONE);
-			orphans |= bit_of(index);
+			orphans |= leaf_bit(index);
 		} else if (state_of(word) == LEASED && judge(word, index, context)) {
 			object_release(&words[index], word, CAUSE_RELEASED);
-			others |= bit_of(index);
-		} else if (state_of(word) == FREE ||
+			others |= leaf_bit(index);
+		} else if (word_is_available(word) ||
 			   (word_is_handed_on(word) &&
 			    object_sweep(view, index, word, judge, context, tally))) {
-			others |= bit_of(index);
+			others |= leaf_bit(index);
 		}
 	}
-	tally->by_cause[CAUSE_PEER_GONE] += __builtin_popcountll(orphans);
+	tally->by_cause[CAUSE_PEER_GONE] += __builtin_popcount(orphans);
 	return orphans | others;
 }
 
@@ -68,7 +68,7 @@ void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *c
 
 	for (uint32_t first = slab_start(&view->geometry, slab); first < end;
 	     first += LEAF_OBJECTS) {
-		const uint64_t bits = leaf_sweep(view, first, MIN(first + LEAF_OBJECTS, end), judge,
+		const uint32_t bits = leaf_sweep(view, first, MIN(first + LEAF_OBJECTS, end), judge,
 						 context, tally);
 
 		leaf_announce(view, first / LEAF_OBJECTS, bits);

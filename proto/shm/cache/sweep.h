@@ -5,9 +5,7 @@
 
 /*
  * Lets go of whatever the judge condemns in a slab, and adds it to the tally. It announces every
- * free object, since the dead take their magazines with them and may not have told the waiters.
- * That includes what the living have at hand, which is harmless: an object goes to whoever swaps
- * its word first.
+ * available object, since whoever freed it may have died before it did.
  */
 void slab_sweep(const struct view *view, uint32_t slab, judge_fn *judge, void *context,
 		struct tally *tally);

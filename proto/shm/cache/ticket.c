@@ -40,7 +40,7 @@ void object_share(const struct view *view, uint64_t handle, const uint64_t *read
 		else if (state_of(word_peek(&tickets[i])) != ABSENT)
 			ticket_issue(&tickets[i], handle, i, ABSENT, 0);
 	}
-	/* Sequentially consistent, for the same reason as in object_offer(). */
+	/* Sequentially consistent, for the reason that object_offer() gives. */
 	atomic_store(&view->words[handle_index(handle)], word_moved(handle, SHARED, CAUSE_NONE));
 }
 

@@ -1,10 +1,11 @@
 /*
  * The transitions of an object's word, as both the library and the daemon make them. Those of
  * shared objects are in ticket.h, and those of queued ones in ../queue. Nothing else writes a word,
- * except the copy of acquire and release in slabd-inline.h. docs/architecture.md has the table.
+ * except magazine.h and the acquire and release of slabd-inline.h. docs/architecture.md has the
+ * table.
  *
  * Only its owner moves a HELD word, or after its death the daemon, so that needs no
- * compare-and-swap. Every other move is one.
+ * compare-and-swap. Nor does the acquire of a kept object. Every other move is one.
  */
 #pragma once
 
@@ -22,12 +23,12 @@ static inline uint64_t object_make(atomic_word *word, uint32_t generation)
 	return seen;
 }
 
-/* For the daemon: makes the word ABSENT unless the object is in use. Returns whether it now is. */
+/* For the daemon: makes the word ABSENT unless it is in use or kept. Returns whether it now is. */
 static inline bool object_unmake(atomic_word *word)
 {
 	const uint64_t seen = word_peek(word);
 
-	return !seen || (state_of(seen) == FREE && word_swap(word, seen, 0));
+	return !seen || (word_is_available(seen) && word_swap(word, seen, 0));
 }
 
 /* For a cache that no client can see yet, whose words are carried over from another. */
@@ -47,12 +48,12 @@ static inline uint64_t held_under(uint32_t slot, uint32_t tick)
 	return word_make(0, HELD, tag_make(slot, tick));
 }
 
-/* `held` is from held_under(). Returns the word that it found, or 0 if that was not FREE. */
+/* `held` is from held_under(). Returns the word that it found, or 0 if that was not available. */
 static inline uint64_t object_acquire(atomic_word *word, uint64_t held)
 {
 	uint64_t seen = word_peek(word);
 
-	if (unlikely(state_of(seen) != FREE) ||
+	if (unlikely(!word_is_available(seen)) ||
 	    unlikely(!word_swap(word, seen, generation_after(seen) | held)))
 		return 0;
 	return seen;
@@ -64,10 +65,21 @@ static inline uint64_t handle_after(uint64_t seen, uint32_t index)
 	return generation_after(seen) + index + 1;
 }
 
+/* For a thread that has popped it from its magazine, and found the gate open. */
+static inline void object_acquire_kept(atomic_word *word, uint64_t handle, uint64_t held)
+{
+	atomic_store_explicit(word, word_moved(handle, ABSENT, 0) | held, memory_order_relaxed);
+}
+
 /* Pairs with the swap in object_acquire(): the next owner comes after this one's writes. */
+static inline void object_release_as(atomic_word *word, uint64_t freed)
+{
+	atomic_store_explicit(word, freed, memory_order_release);
+}
+
 static inline void object_release(atomic_word *word, uint64_t handle, enum cause cause)
 {
-	atomic_store_explicit(word, word_moved(handle, FREE, cause), memory_order_release);
+	object_release_as(word, word_moved(handle, FREE, cause));
 }
 
 /* A lease counts as holding. */
@@ -88,12 +100,20 @@ static inline bool peer_is_alive(const struct view *view, uint64_t peer)
 }
 
 /*
- * Sequentially consistent: either the sender's next look at its taker sees it dead, or the sweep
- * that follows the taker's death sees this word.
+ * Either the sender's next look at its taker sees it dead, or the sweep that follows the taker's
+ * death sees this word. That takes a fence, unless the sweep's barrier reaches this process.
  */
-static inline void object_offer(const struct view *view, uint64_t handle, uint32_t taker_tag)
+static inline void object_offer(const struct view *view, uint64_t handle, uint32_t taker_tag,
+				bool is_fenced)
 {
-	atomic_store(&view->words[handle_index(handle)], word_moved(handle, OFFERED, taker_tag));
+	atomic_word *word = &view->words[handle_index(handle)];
+
+	if (is_fenced)
+		atomic_store(word, word_moved(handle, OFFERED, taker_tag));
+	else
+		atomic_store_explicit(word, word_moved(handle, OFFERED, taker_tag),
+				      memory_order_release);
+	atomic_signal_fence(memory_order_seq_cst);
 }
 
 static inline bool object_claim(atomic_word *word, uint64_t handle, uint64_t peer, uint32_t tag)
@@ -109,10 +129,10 @@ static inline bool object_claim(atomic_word *word, uint64_t handle, uint64_t pee
 /* Frees an object on somebody else's behalf, unless its word has moved on from `seen`. */
 bool object_free(const struct view *view, uint32_t index, uint64_t seen, enum cause cause);
 
-/* Makes a FREE object easy to find, and wakes whoever waits for one. */
+/* Hints at an object that has become available, and wakes whoever waits for one. */
 void object_announce(const struct view *view, uint32_t index);
 /* The same for those of a leaf's objects whose bits are set, and for a slab's. */
-void leaf_announce(const struct view *view, uint32_t leaf, uint64_t bits);
+void leaf_announce(const struct view *view, uint32_t leaf, uint32_t bits);
 void slab_announce(const struct view *view, uint32_t slab);
 
 /*

@@ -8,6 +8,7 @@
  *	state		slot		detail
  *	ABSENT		0		0
  *	FREE		0		enum cause: how it came to be free
+ *	FREE, kept	not 0; the two are the number of a magazine's opening (see magazine.h)
  *	HELD		owner		the tick at which it was taken
  *	OFFERED		taker, or 0	the taker's incarnation
  *	SHARED		0; see ticket.h	enum cause, if it was once PUBLISHED
@@ -45,6 +46,7 @@ enum cause {
 	CAUSE_EXPIRED,
 	CAUSE_PEER_GONE,
 	CAUSE_GAVE_WAY, /* it was a failed message, and its memory was needed */
+	CAUSE_UNKEPT,	/* it has left a magazine, which hides any earlier cause */
 	CAUSES,
 };
 
@@ -87,6 +89,12 @@ static inline enum state state_of(uint64_t word)
 static inline bool word_is_in_use(uint64_t word)
 {
 	return state_of(word) != ABSENT && state_of(word) != FREE;
+}
+
+/* Whether anybody may take it: it is FREE, and no thread keeps it. */
+static inline bool word_is_available(uint64_t word)
+{
+	return (uint32_t)word >> DETAIL_BITS == FREE << SLOT_BITS;
 }
 
 static inline uint32_t queue_detail(uint32_t number, uint32_t deliveries)

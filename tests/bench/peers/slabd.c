@@ -7,18 +7,12 @@
 #ifdef INLINE
 #include <slabd-inline.h>
 #define slabd_acquire slabd_acquire_inline
+#define slabd_acquire_size slabd_acquire_size_inline
 #define slabd_release slabd_release_inline
 #endif
 
 #include "client/examples/check.h"
 #include "tests/bench/peer.h"
-
-/* The release that this is also linked with has no queues and no size classes. */
-#pragma weak slabd_acquire_size
-#pragma weak slabd_queue_create
-#pragma weak slabd_queue_subscribe
-#pragma weak slabd_send
-#pragma weak slabd_receive
 
 static slabd_cache *cache;
 static slabd_queue *frames;
@@ -29,7 +23,8 @@ static void peer_create(void)
 		.struct_size = sizeof(options),
 		.object_size = workload.size,
 		.limit = workload.kind == NEARLY_FULL ? workload.depth : 0,
-		.min_object_size = workload.kind == SIZES ? SMALLEST_SIZE : 0,
+		.min_object_size =
+			workload.kind == SIZES || workload.kind == ONE_CLASS ? SMALLEST_SIZE : 0,
 	};
 	slabd *daemon;
 

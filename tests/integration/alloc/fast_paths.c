@@ -1,7 +1,7 @@
 /* slabd-inline.h, and the refills that keep busy threads apart. */
 #include <slabd-inline.h>
 
-#include "tests/support/support.h"
+#include "tests/support/queues.h"
 
 #define BURST 200
 #define PAGE_OBJECTS 512
@@ -12,12 +12,12 @@ static void build_and_run_pairs(const char *compiler)
 
 	shell(0,
 	      "%s -O2 -pedantic -Wall -Wextra -Wconversion -Wshadow -Werror -Iclient/include tests/inline/pairs.c "
-	      "-Wl,--wrap=slabd_acquire,--wrap=slabd_release -L$BUILD -lslabd -o $TEST_DIRECTORY/pairs",
+	      "-Wl,--wrap=slabd_acquire,--wrap=slabd_acquire_size,--wrap=slabd_release -L$BUILD -lslabd -o $TEST_DIRECTORY/pairs",
 	      compiler);
 	assert_string_equal(shell(0, run, "plain"), "0 0 ");
 	assert_string_equal(shell(0, run, "zero"), "2000 2000 ");
 	assert_string_equal(shell(0, run, "debug"), "2000 2000 ");
-	assert_string_equal(shell(0, run, "classes"), "2000 2000 ");
+	assert_string_equal(shell(0, run, "classes"), "0 0 ");
 }
 
 static void inline_code_falls_back_when_it_must_and_only_then(void **state)
@@ -40,10 +40,11 @@ static void an_inline_release_tells_those_who_wait(void **state)
 	const slabd_handle handle = acquire(cache).handle;
 	const struct child waiter = spawn(wait_for_one, cache);
 
-	EVENTUALLY(atomic_load(&view->header->waiters));
+	EVENTUALLY(bell_is_armed(&view->header->released_bell));
+	wait_until_asleep(waiter);
 	child_stop(waiter);
 	OK(slabd_release_inline(cache, handle));
-	assert_int_equal(atomic_load(&view->hints[0][0]), 1);
+	assert_int_equal((uint32_t)atomic_load(&view->hints[0][0]), 1);
 	kill(waiter.pid, SIGCONT);
 	child_join(waiter);
 }
@@ -103,7 +104,7 @@ static void moving_apart_takes_nothing_from_other_caches(void **state)
 {
 	slabd_cache *workers[2];
 
-	configure("[daemon]\nmemory = 900 KiB\nreap-interval = 1h");
+	configure("[daemon]\nmemory = 950 KiB\nreap-interval = 1h");
 	CREATE("idle", .object_size = 4096, .prewarm = 64);
 	workers[0] = CREATE("c", .object_size = 256, .prewarm = PAGE_OBJECTS);
 	workers[1] = cache_open("c");

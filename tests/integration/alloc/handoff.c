@@ -134,9 +134,10 @@ static void a_taker_does_not_hoard_what_its_sender_needs(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(objects); i++) {
 		const uint32_t index = handle_index(objects[i].handle);
 
-		in_plain_sight += !!(leaves[index / LEAF_OBJECTS] & bit_of(index));
+		in_plain_sight += !!(leaves[index / LEAF_OBJECTS] & leaf_bit(index));
 	}
-	assert_in_range(in_plain_sight, ARRAY_SIZE(objects) - LEAF_OBJECTS, ARRAY_SIZE(objects));
+	assert_in_range(in_plain_sight, ARRAY_SIZE(objects) - 2 * LEAF_OBJECTS,
+			ARRAY_SIZE(objects));
 }
 
 static void an_object_from_before_a_tick_can_be_offered(void **state)

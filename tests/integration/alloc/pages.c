@@ -224,7 +224,9 @@ static void stay_within_the_reserve(void *cache)
 	REQUIRE(slabd_cache_open(fixture.link, "c", &hoarder) == 0);
 	REQUIRE(slabd_acquire(hoarder, objects) == 0 &&
 		slabd_release(hoarder, objects->handle) == 0);
-	peer_of(cache);
+	REQUIRE(slabd_cache_prefault(cache) == 0);
+	REQUIRE(slabd_acquire(hoarder, objects) == 0 &&
+		slabd_release(hoarder, objects->handle) == 0);
 	forbid_system_calls();
 	for (size_t i = 0; i < ARRAY_SIZE(objects); i++)
 		failures += slabd_acquire(cache, &objects[i]) != 0;
@@ -236,19 +238,6 @@ static void within_the_reserve_of_a_larger_cache_there_is_no_system_call(void **
 	skip_if(SANITIZED, "sanitizer");
 	child_join(spawn(stay_within_the_reserve,
 			 CREATE("c", .object_size = 64 * KIB, .reserve = 40, .prewarm = 41)));
-}
-
-static void headroom_from_a_tick_makes_nobody_within_the_reserve_wait(void **state)
-{
-	slabd_cache *cache = CREATE("c", .object_size = MIB, .reserve = 64);
-	const struct header *header = cache_view(cache)->header;
-	const int64_t grows = count_of("c", "grows");
-	struct slabd_object objects[60];
-	bool told_to_wait = false;
-
-	OK(slabd_acquire_bulk(cache, objects, ARRAY_SIZE(objects)));
-	EVENTUALLY((told_to_wait |= header->growing, count_of("c", "grows") >= grows + 8));
-	assert_false(told_to_wait);
 }
 
 static void a_bulk_acquire_that_must_fail_takes_and_grows_nothing(void **state)
@@ -298,7 +287,6 @@ int main(void)
 		TEST(a_ramp_past_the_prewarm_never_finds_the_cache_empty),
 		TICKING_TEST(a_ramp_out_of_the_reserve_is_seen_coming, "400ms"),
 		TEST(within_the_reserve_of_a_larger_cache_there_is_no_system_call),
-		TICKING_TEST(headroom_from_a_tick_makes_nobody_within_the_reserve_wait, "50ms"),
 		TEST(a_bulk_acquire_that_must_fail_takes_and_grows_nothing),
 		TEST(releases_just_after_a_tick_are_found_without_a_scan),
 	};

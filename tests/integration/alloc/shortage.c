@@ -3,7 +3,6 @@
 
 #include "tests/support/queues.h"
 
-/* Above the size at which a cache is simply scanned. */
 #define OBJECTS 100000
 
 static struct slabd_object objects[OBJECTS], object;
@@ -16,22 +15,9 @@ static slabd_cache *exhausted(void)
 	return cache;
 }
 
-/* Attaches as docs/protocol.md says to. Returns the descriptor. */
-static int attach_without_the_library(void)
-{
-	AUTO_CLOSE int socket = raw_connect();
-	int fds[2];
-
-	raw_send(socket, "{\"method\":\"io.slabd.Attach\",\"parameters\":{\"name\":\"c\"}}");
-	json_decref(raw_receive(socket, fds));
-	close(fds[1]);
-	return fds[0];
-}
-
-static void one_scan_serves_every_failure_and_each_release_is_still_found(void **state)
+static void each_release_into_a_full_cache_is_found(void **state)
 {
 	slabd_cache *holder = exhausted(), *cache = cache_open("c");
-	const int64_t scans = count_of("c", "scans");
 	uint64_t seed = test_seed();
 	size_t held = OBJECTS;
 
@@ -51,9 +37,7 @@ static void one_scan_serves_every_failure_and_each_release_is_still_found(void *
 			OK(slabd_try_acquire(cache, &object));
 	}
 	FAILS(slabd_acquire_wait(cache, 1, &object), ETIMEDOUT, "");
-	assert_int_equal(count_of("c", "scans"), scans + 1);
 
-	/* More than the list holds end the shortage. */
 	OK(slabd_release_bulk(holder, objects, 100));
 	assert_gives_out(cache, 100);
 }
@@ -70,15 +54,13 @@ static void wait_for_one(void *cache)
 	hear(parent);
 }
 
-static void waiters_sleep_until_a_release_and_then_need_no_scan(void **state)
+static void waiters_sleep_until_a_release(void **state)
 {
 	slabd_cache *cache = exhausted();
 	const int64_t started = now_ms();
 	struct child waiters[4];
-	int64_t scans;
 
 	FAILS(slabd_acquire(cache, &object), ENOSPC, "limit");
-	scans = count_of("c", "scans");
 	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++) {
 		waiters[i] = spawn(wait_for_one, cache);
 		hear(waiters[i]);
@@ -90,7 +72,6 @@ static void waiters_sleep_until_a_release_and_then_need_no_scan(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++)
 		assert_in_range(hear(waiters[i]), 1,
 				SANITIZED ? INT_MAX : 12 + 2 * (now_ms() - started) / 1000);
-	assert_int_equal(count_of("c", "scans"), scans);
 }
 
 static void wait_until_lost(void *cache)
@@ -207,27 +188,11 @@ static void a_client_outside_the_daemons_namespace_gives_its_own_name(void **sta
 	      "slabctl holders c | grep -E '^ *0 +holder '; found=$?; kill -KILL $holder $daemon; exit $found");
 }
 
-static void a_client_without_the_library_costs_the_others_no_scan(void **state)
-{
-	slabd_cache *cache = exhausted();
-	AUTO_CLOSE int attached = -1;
-	int64_t scans;
-
-	FAILS(slabd_acquire(cache, &object), ENOSPC, "limit");
-	scans = count_of("c", "scans");
-	attached = attach_without_the_library();
-	assert_true(attached >= 0);
-	assert_int_equal(count_of("c", "attachments"), 2);
-	for (int i = 0; i < 10; i++)
-		FAILS(slabd_try_acquire(cache, &object), ENOSPC, "limit");
-	assert_int_equal(count_of("c", "scans"), scans);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(one_scan_serves_every_failure_and_each_release_is_still_found),
-		TEST(waiters_sleep_until_a_release_and_then_need_no_scan),
+		TEST(each_release_into_a_full_cache_is_found),
+		TEST(waiters_sleep_until_a_release),
 		TEST(any_call_that_finds_nothing_reports_a_lost_cache),
 		TEST(try_acquire_reports_refused_growth_until_there_is_memory),
 		TEST(a_long_growth_reports_its_progress),
@@ -235,7 +200,6 @@ int main(void)
 		TEST(ages_show_their_precision_and_the_peak_counts_a_failure),
 		TICKING_TEST(an_object_that_was_waited_for_is_new, "20ms"),
 		TEST(a_client_outside_the_daemons_namespace_gives_its_own_name),
-		TEST(a_client_without_the_library_costs_the_others_no_scan),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

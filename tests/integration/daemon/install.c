@@ -4,7 +4,7 @@
 static void only_versioned_slabd_symbols_are_exported(void **state)
 {
 	shell(0,
-	      "declared=$(grep -oE '\\bslabd_[a-z_]+\\(' client/include/slabd.h | tr -d '(' | cat - <(printf '%%s\\n' slabd_announce_3 slabd_magazine_offset_3) | sort -u); "
+	      "declared=$(grep -oE '\\bslabd_[a-z_]+\\(' client/include/slabd.h | tr -d '(' | cat - <(printf '%%s\\n' slabd_flush_3 slabd_thread_offset_3) | sort -u); "
 	      "diff <(echo \"$declared\") <(nm -D --defined-only $BUILD/libslabd.so | "
 	      "  awk '$2 != \"A\" { print sub(/@@SLABD_.*/, \"\", $3) ? $3 : \"unversioned\" }' | sort) && "
 	      "diff <(echo \"$declared\") <(nm -g --defined-only $BUILD/libslabd.a | awk 'NF == 3 { print $3 }' | sort)");

@@ -65,7 +65,7 @@ static void a_sweep_spares_the_neighbours_of_the_dead(void **state)
 	}
 	child_kill(child);
 	EVENTUALLY(count_of("c", "reclaims") == 4);
-	assert_int_equal(__builtin_popcountll(cache_view(cache)->hints[0][0]), 4);
+	assert_int_equal(__builtin_popcount(cache_view(cache)->hints[0][0]), 4);
 	assert_gives_out(cache, 4);
 	OK(slabd_release_bulk(cache, mine, 3));
 }

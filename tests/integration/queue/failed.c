@@ -172,7 +172,7 @@ static void at_the_limit_the_oldest_gives_way_even_with_no_daemon(void **state)
 	make(4, 0, 0);
 	for (uint64_t number = 0; number < 4; number++)
 		fail_one(cache, queue, number, 8);
-	EVENTUALLY(!cache_view(cache)->header->growing);
+	EVENTUALLY(!(cache_view(cache)->header->closings & 1));
 	kill(fixture.daemon, SIGSTOP);
 	OK(slabd_try_acquire(cache, &object));
 	OK(slabd_acquire(cache, &object));

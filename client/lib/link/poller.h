@@ -1,12 +1,13 @@
 /*
- * The descriptor that slabd_queue_fd() gives. It is a private epoll, which becomes readable at each
- * edge of the queue's eventfd and once a second, and stays so until it is drained.
+ * The descriptor that slabd_queue_fd() and slabd_cache_fd() give. It is a private epoll, which
+ * becomes readable at each edge of a bell's eventfd and once a second, and stays so until it is
+ * drained.
  */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "client/lib/queue/relay.h"
+#include "client/lib/link/relay.h"
 
 /* How often a waiter checks that its cache has not been lost, since nobody could tell it. */
 #define CHECK_INTERVAL_MS 1000
@@ -22,6 +23,8 @@ struct poller {
  * With a bell, it has a relay of that, and does without the eventfd.
  */
 int poller_open(struct poller *poller, const struct kept_fd *event, struct bell *relayed);
+/* For an eventfd that takes the place of one which is never signalled again. */
+int poller_add_event(const struct poller *poller, const struct kept_fd *event);
 void poller_close(struct poller *poller);
 void poller_drain(const struct poller *poller);
 /* Brings its next tick forward. */

@@ -1,4 +1,4 @@
-#include "client/lib/queue/relay.h"
+#include "client/lib/link/relay.h"
 
 #include "client/lib/attach/fork.h"
 #include "proto/util/error.h"
@@ -9,14 +9,13 @@
 static void *relay_run(void *argument)
 {
 	struct relay *relay = argument;
-	uint64_t one;
 
 	for (uint32_t seen = relay->first_seen, now; !relay->is_stopping; seen = now) {
 		futex_wait(&relay->bell->sleepers, seen, SLEEP_US);
 		now = atomic_load(&relay->bell->sleepers);
 		/* To arm the bell changes only its lowest bit. */
-		if (now >> 1 != seen >> 1 && kept_fd_is_ours(&relay->event))
-			syscall(SYS_read, relay->event.fd, &one, sizeof(one));
+		if (now >> 1 != seen >> 1)
+			bell_event_signal(&relay->event);
 	}
 	return NULL;
 }

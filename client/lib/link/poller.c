@@ -1,4 +1,4 @@
-#include "client/lib/queue/poller.h"
+#include "client/lib/link/poller.h"
 
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -44,7 +44,7 @@ static int epoll_open(struct poller *poller, const struct kept_fd *event)
 	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &expiry) < 0 ||
 	    event_fd_watch(epoll_fd, EPOLL_CTL_ADD, event->fd) < 0 ||
 	    (replaces && dup3(epoll_fd, poller->epoll_fd, O_CLOEXEC) < 0))
-		return fail_system("cannot make a queue's descriptor");
+		return fail_system("cannot make a descriptor to poll");
 
 	if (has_timer)
 		close(poller->timer.fd);
@@ -66,6 +66,14 @@ int poller_open(struct poller *poller, const struct kept_fd *event, struct bell 
 	if (r < 0)
 		relay_stop(&poller->relay);
 	return r;
+}
+
+int poller_add_event(const struct poller *poller, const struct kept_fd *event)
+{
+	return kept_fd_is_ours(&poller->epoll) &&
+			       event_fd_watch(poller->epoll_fd, EPOLL_CTL_ADD, event->fd) < 0
+		       ? fail_system("cannot watch a cache")
+		       : 0;
 }
 
 void poller_close(struct poller *poller)
