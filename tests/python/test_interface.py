@@ -124,8 +124,10 @@ def test_every_method_answers_as_the_file_says(client):
     assert client.call("ListCaches")["caches"]
     assert client.call("DestroyCache", name="c") == "io.slabd.CacheBusy"
     client.call("SetCache", name="c", prewarm=1, reserve=1, owner=os.getuid(), mode="0666")
-    for method in "FindCache", "Grow", "Shrink", "Verify":
+    for method in "FindCache", "Grow", "Shrink", "Verify", "WakeWatchers", "RecallMagazines":
         client.call(method, name="c")
+    watched = client.call("WatchCache", name="c")
+    os.close(client.fds[watched["event_fd"]])
     client.call("Reload")
     assert client.call("GetMemory")["charged_bytes"]
     memory.close()

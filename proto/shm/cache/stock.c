@@ -98,6 +98,16 @@ static uint64_t class_version(const struct view *view, uint32_t class)
 	       atomic_load(&view->header->live_objects[class]);
 }
 
+/* Whether a look may have missed objects: in a slab that was half closed, or that cannot be mapped.
+ */
+static bool view_is_unsettled(const struct view *view, uint32_t closings_before)
+{
+	const uint32_t end = slab_start(&view->geometry, view_slab_end(view));
+
+	return closings_before & 1 || atomic_load(&view->header->closings) != closings_before ||
+	       (end && !view_opens_to(view, end - 1));
+}
+
 /* Returns as stock_search() does, or 1 if things have moved meanwhile. */
 static int search_thoroughly(const struct view *view, struct stock_request *request)
 {
@@ -119,8 +129,7 @@ static int search_thoroughly(const struct view *view, struct stock_request *requ
 		return 0;
 	if (own < 0 || others < 0)
 		return -EPERM;
-	if (has_room(view, request) || closings & 1 ||
-	    atomic_load(&view->header->closings) != closings)
+	if (has_room(view, request) || view_is_unsettled(view, closings))
 		return -EAGAIN;
 	return own || class_version(view, request->class) != version ? 1 : -ENOSPC;
 }
@@ -128,15 +137,21 @@ static int search_thoroughly(const struct view *view, struct stock_request *requ
 /* Several objects are counted where they are, since a bulk that must fail should disturb nobody. */
 static int search_by_counting(const struct view *view, struct stock_request *request)
 {
+	const uint32_t closings = atomic_load(&view->header->closings),
+		       live = atomic_load(&view->header->live_objects[request->class]);
+	uint64_t kept_before = magazines_count(view, request->class), kept;
+
 	magazines_recall(view, request->class, RECALL_CLOSED);
 	look(request);
-	request->found += magazines_count(view, request->class);
+	kept = magazines_count(view, request->class);
+	request->found += MAX(kept, kept_before);
 	if (request->found >= request->count)
 		return 0;
 	if (!has_room(view, request) && has_classes(&view->geometry))
 		magazines_recall(view, ANY_CLASS, RECALL_STOCKED);
-	return has_room(view, request) || atomic_load(&view->header->closings) & 1 ? -EAGAIN
-										   : -ENOSPC;
+	if (has_room(view, request) || view_is_unsettled(view, closings))
+		return -EAGAIN;
+	return atomic_load(&view->header->live_objects[request->class]) != live ? 1 : -ENOSPC;
 }
 
 int stock_search(const struct view *view, struct stock_request *request)
@@ -145,15 +160,13 @@ int stock_search(const struct view *view, struct stock_request *request)
 
 	if (look(request))
 		return 0;
-	if (request->count > 1)
-		return search_by_counting(view, request);
-	if (!request->will_wait) {
+	if (request->count == 1 && !request->will_wait) {
 		if (magazines_recall(view, request->class, RECALL_STOCKED) && look(request))
 			return 0;
 		if (has_room(view, request))
 			return -EAGAIN;
 	}
 	for (int pass = 0; r > 0 && pass < PASSES_MAX; pass++)
-		r = search_thoroughly(view, request);
+		r = (request->count > 1 ? search_by_counting : search_thoroughly)(view, request);
 	return r > 0 ? -EAGAIN : r;
 }
