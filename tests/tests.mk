@@ -75,9 +75,9 @@ lint: lint-tools
 		tests/lint/structure.py tests/rules/check
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SCRIPTS) client/cli/completion.bash
-	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	printf '%s\n' $(filter-out $(if $(wildcard $(ZENOH)),,%/zenoh.c),$(filter %.c,$(C_FILES))) | \
 		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
-		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS) \
+		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS) -isystem $(ZENOH)/include \
 		-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 abi:

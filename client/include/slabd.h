@@ -136,8 +136,8 @@ int slabd_cache_prefault(slabd_cache *cache);
  */
 int slabd_cache_reserve(slabd_cache *cache, size_t size, size_t count);
 /*
- * A descriptor that is readable when an acquire that failed may succeed. It stays so until one that
- * never waits has failed again. The other rules are those of slabd_queue_fd().
+ * A descriptor that is readable when an acquire that failed may succeed. It stays so until another
+ * has failed. The other rules are those of slabd_queue_fd().
  */
 int slabd_cache_fd(slabd_cache *cache);
 /* Checks the poison and red zones of every object now. -EUCLEAN if any is damaged. */

@@ -56,7 +56,8 @@ struct process_state {
 	_Atomic int64_t next_drop_request_us, next_wake_us;
 	struct class_wait waits[CLASSES_MAX];
 
-	pthread_mutex_t reserving;   /* also guards the cache's `watch` */
+	pthread_mutex_t reserving, watching;
+	_Atomic int64_t next_fetch_us;
 	_Atomic bool is_watched;     /* slabd_cache_fd() has been called */
 	_Atomic bool has_registered; /* for others' barriers */
 	/* Magazines that slabd_cache_prefault() has claimed for threads to come. */
@@ -87,7 +88,7 @@ struct open_broadcast {
 struct watch {
 	struct poller poller;
 	struct kept_fd event;
-	uint32_t opener; /* the daemon that the eventfd is from */
+	_Atomic uint32_t opener; /* the daemon that the eventfd is from, or 0 */
 };
 
 #define SLABS_REMEMBERED 4096

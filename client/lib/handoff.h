@@ -11,13 +11,19 @@
 #define OBJECTS_AHEAD 3
 
 /* What a sender acquires next was last in the taker's CPU, and each swap would wait for it. */
-static inline void prefetch_coming_object(const slabd_cache *cache, const struct slabd_class_3 *use)
+static inline void prefetch_coming_object(const slabd_cache *cache, const struct slabd_class_3 *use,
+					  bool with_envelope)
 {
 	const uint32_t entry = (use->acquires_from ? magazine_held_count(use) : 0) - OBJECTS_AHEAD;
+	uint32_t index;
 
-	if (likely(entry < use->capacity))
-		prefetch_for_write(object_address(
-			cache, handle_index(word_peek(&magazine_of(use)->handles[entry]))));
+	if (unlikely(entry >= use->capacity))
+		return;
+	index = handle_index(word_peek(&magazine_of(use)->handles[entry]));
+	prefetch_for_write(object_address(cache, index));
+	prefetch_for_write(&cache->view.words[index]);
+	if (with_envelope)
+		prefetch_for_write(envelope_at(&cache->view, index, 0));
 }
 
 int check_sendable(slabd_cache *cache, slabd_handle *handle, size_t length, bool may_be_borrowed);
@@ -31,7 +37,7 @@ static ALWAYS_INLINE int check_to_send(slabd_cache *cache, slabd_handle *handle,
 {
 	const struct slabd_thread_3 *thread = slabd_thread_of_3(cache);
 
-	prefetch_coming_object(cache, &thread->plain);
+	prefetch_coming_object(cache, &thread->plain, false);
 	if (likely(is_freshly_held(thread, *handle) && length <= cache->view.geometry.object_size))
 		return 0;
 	return check_sendable(cache, handle, length, may_be_borrowed);

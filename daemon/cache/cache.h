@@ -76,7 +76,8 @@ struct pool {
 	uint32_t ahead_goal; /* which may be declined */
 	struct demand demand;
 	uint32_t grow_mark;
-	uint32_t reserved; /* by attachments, when their claims were last read */
+	uint32_t reserved;    /* by attachments, when their claims were last read */
+	uint32_t reserve_end; /* the index below which its slabs are never reaped */
 };
 
 struct cache {

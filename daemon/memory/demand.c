@@ -90,6 +90,19 @@ void demand_assess_at_tick(struct cache *cache, uint32_t class, uint64_t in_use)
 		grow_ahead_to(cache, class, goal);
 }
 
+/* With size classes, a reserve is the lowest slabs of its class, wherever those lie. */
+static void reserve_publish(struct cache *cache, uint32_t class)
+{
+	struct pool *pool = &cache->pools[class];
+	const uint32_t reserve = MAX(cache->options.reserve, pool->reserved);
+
+	pool->reserve_end =
+		reserve && has_classes(&cache->view.geometry)
+			? index_after_live_objects(cache, class, MIN(reserve, pool->live_objects))
+			: reserve;
+	atomic_store(&cache->view.header->reserves[class], pool->reserve_end);
+}
+
 void demand_publish_mark(struct cache *cache, uint32_t class)
 {
 	const struct supply supply = supply_of(cache, class);
@@ -99,7 +112,7 @@ void demand_publish_mark(struct cache *cache, uint32_t class)
 	mark = policy_grow_mark(&pool->demand, &supply);
 	pool->grow_mark =
 		mark == NO_MARK ? NO_GROW_MARK : index_after_live_objects(cache, class, mark);
-	atomic_store(&cache->view.header->reserves[class], supply.reserve);
+	reserve_publish(cache, class);
 	atomic_store(&cache->view.header->grow_marks[class], pool->grow_mark);
 }
 
@@ -110,10 +123,12 @@ void demand_read_reserves(struct cache *cache)
 	claims_sum_reserves(&cache->view, reserves);
 	for (uint32_t class = 0; class < cache->view.geometry.classes; class ++) {
 		const uint32_t reserved = MIN(reserves[class], cache->view.geometry.limit);
+		const bool has_changed = cache->pools[class].reserved != reserved;
 
-		if (cache->pools[class].reserved == reserved)
-			continue;
 		cache->pools[class].reserved = reserved;
+		reserve_publish(cache, class);
+		if (!has_changed)
+			continue;
 		demand_publish_mark(cache, class);
 		/* Room that was reserved may now serve another class. */
 		shortage_wake(&cache->view);

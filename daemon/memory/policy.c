@@ -122,11 +122,10 @@ bool policy_has_only_its_reserve(const struct supply *supply)
 	return supply->total < (uint64_t)supply->reserve + supply->slab;
 }
 
-/* A reap goes from the top down, so either way it is the lowest slabs that stay. */
+/* For a cache of one size. */
 bool policy_slab_is_reserved(const struct supply *supply, uint32_t slab)
 {
-	return supply->is_one_of_many ? policy_has_only_its_reserve(supply)
-				      : (uint64_t)slab * supply->slab < supply->reserve;
+	return (uint64_t)slab * supply->slab < supply->reserve;
 }
 
 uint64_t policy_surplus(uint64_t live_bytes, uint64_t idle_bytes, uint64_t taken_this_tick)

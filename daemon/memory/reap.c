@@ -13,7 +13,7 @@
 
 #define BATCH_COST (32 * MIB)
 /* The count runs on the loop, so it stops here. */
-#define SURPLUS_BYTES_COUNTED GIB
+#define SURPLUS_BYTES_COUNTED (256 * MIB)
 
 /* Its waiters are those of orders, and each gets a pass of its own. */
 struct reaper {
@@ -183,9 +183,10 @@ static void batch_closed(struct task *task)
 
 static bool slab_may_go(const struct cache *cache, uint32_t slab)
 {
-	const struct supply supply = supply_of(cache, slab_class(&cache->view, slab));
+	const struct pool *pool = &cache->pools[slab_class(&cache->view, slab)];
 
-	return cache_may_punch(cache) && !policy_slab_is_reserved(&supply, slab);
+	return cache_may_punch(cache) && slab_start(&cache->view.geometry, slab) >=
+						 MAX(pool->reserve_end, cache->options.reserve);
 }
 
 static bool slab_goes_at_tick(struct reaper *reaper, uint32_t slab)

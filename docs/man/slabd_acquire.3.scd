@@ -58,9 +58,9 @@ At the limit, the size that has waited longest gets a turn, in which waiting cal
 A turn lapses when releases stop, so it serves a waiter as long as one comes each second.
 
 *slabd\_cache\_fd*() gives a descriptor that is readable when an acquire that failed may succeed.
-It stays so until a call that never waits has failed again. Only poll it; it is closed with the cache, and a forked
+It stays so until another, of a single object, has failed. Only poll it; it is closed with the cache, and a forked
 child must ask for it again. Releases reach it by way of the daemon, and without one it is readable once a second. From then on,
-such calls count as waiting for their turn, and give *EAGAIN* during another's.
+calls that never wait count as waiting for their turn, and give *EAGAIN* during another's.
 
 *slabd\_handle\_of*() gives the handle under which this attachment holds or borrows the object
 that contains an address. If it borrows the object several times, that is one of those.

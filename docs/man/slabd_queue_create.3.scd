@@ -55,7 +55,7 @@ _retain_
 
 _spin\_us_
 	How many microseconds a call spins before it sleeps. Use it only with a CPU for each side.
-	A signal during the spin does not end the call.
+	A signal during the spin does not end the call. Without it, a send or a bulk receive spins for up to 80 µs, and ever more rarely while that is in vain.
 
 *slabd\_queue\_open\_failed*() opens the work queue of a queue's failed messages, which is also named
 _name_/failed. A receive from it does not raise _deliveries_, and a message that is not acknowledged stays
@@ -73,7 +73,7 @@ depth of 0 is the queue's.
 (POLLOUT) may succeed. Wait for either descriptor to be _readable_, and then call with a timeout of 0
 until that gives *EAGAIN*. Do not read or close it. It also becomes readable once a second, so that
 a call can notice a lost cache. A forked child must call *slabd\_queue\_fd*() again before it
-polls or registers the descriptor. Beyond a queue's first 64 descriptors, and on a queue for replies, each has a thread.
+polls or registers the descriptor. Each has a thread beyond the first two of a work queue's receivers, beyond a queue's first 64 of other kinds, and on a queue for replies.
 
 *slabd\_queue\_count*() returns how many messages wait or, in a broadcast, are kept, without asking the
 daemon. *slabd\_queue\_get\_options*() gives the options, with the defaults filled in.

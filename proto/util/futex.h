@@ -17,7 +17,13 @@ static inline int futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t 
 	return syscall(SYS_futex, word, FUTEX_WAIT, expected, &timeout, NULL, 0) < 0 ? -errno : 0;
 }
 
+/* Returns how many it woke. */
+static inline long futex_wake(_Atomic uint32_t *word, uint32_t most)
+{
+	return syscall(SYS_futex, word, FUTEX_WAKE, most, NULL, NULL, 0);
+}
+
 static inline void futex_wake_all(_Atomic uint32_t *word)
 {
-	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+	futex_wake(word, INT_MAX);
 }

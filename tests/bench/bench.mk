@@ -5,8 +5,9 @@ PEERS = slabd inline $(RELEASE_PEER) \
 	glibc memfd socket $(call found,libjemalloc.so,jemalloc) $(call found,libmimalloc.so,mimalloc) \
 	$(call found,librte_mempool.so,dpdk) $(call found,libiceoryx_binding_c.so,iceoryx) \
 	$(if $(wildcard /usr/include/boost/interprocess),boost boost-4096)
+ZENOH := $(CONDA)/zenoh
 MESSAGE_PEERS = slabd $(RELEASE_PEER) pipe $(call found,librte_ring.so,dpdk dpdk-single) $(call found,libzmq.so,zeromq) \
-	$(call found,libiceoryx_binding_c.so,iceoryx)
+	$(call found,libiceoryx_binding_c.so,iceoryx) $(if $(wildcard $(ZENOH)/include/zenoh.h),zenoh)
 PEER_PACKAGES := g++ pkg-config valgrind libjemalloc-dev libmimalloc-dev libdpdk-dev libboost-dev \
 	iceoryx libiceoryx-binding-c-dev libzmq3-dev
 DPDK_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
@@ -30,6 +31,7 @@ $(USING_SLABD): $(INSTALLED)/lib/libslabd.so
 $(USING_DPDK): PEER_LIBS = -O3 $(DPDK_FLAGS) $(shell pkg-config --libs libdpdk)
 $(BUILD)/peers/iceoryx $(BUILD)/messages/iceoryx: PEER_LIBS = $(ICEORYX_FLAGS) -liceoryx_binding_c
 $(BUILD)/messages/zeromq: PEER_LIBS = -lzmq
+$(BUILD)/messages/zenoh: PEER_LIBS = -isystem $(ZENOH)/include -L$(ZENOH)/lib -lzenohc -Wl,-rpath,$(ZENOH)/lib
 $(BUILD)/peers/jemalloc $(BUILD)/peers/mimalloc: PEER_LIBS = -l$(@F)
 
 $(BUILD)/peers/%: tests/bench/peers/%.c $(PEER_HEADERS)
@@ -62,12 +64,16 @@ $(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(INSTALLED)/lib/libslabd.so
 	@mkdir -p $(@D)
 	$(LINK) $< $(USE_INSTALLED) -lm -o $@
 
-.PHONY: bench bench-programs bench-peers
+.PHONY: bench bench-programs bench-peers bench-zenoh
 bench-programs: all $(PYTHON_SITE)/slabd $(BENCHMARKS) $(addprefix $(BUILD)/peers/,$(PEERS)) \
 	$(addprefix $(BUILD)/messages/,$(MESSAGE_PEERS))
 
 bench-peers:
 	@tests/support/need-packages $(PEER_PACKAGES)
+
+# Debian has no Zenoh.
+bench-zenoh:
+	micromamba create -q -y -p $(ZENOH) -c conda-forge libzenohc
 
 bench:
 	@tests/support/need-packages $(BUILD_PACKAGES) $(PYTHON_PACKAGES)

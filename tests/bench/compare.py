@@ -14,13 +14,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from plan import BY_DISTANCE, BY_LOAD, IN_PARALLEL, MESSAGES, WORKLOADS
+from plan import BY_DISTANCE, BY_LOAD, IN_PARALLEL, KILLED, MESSAGES, WORKLOADS
 from report import print_results
 
 HERE = Path(__file__).parent
 # Each prints its figures as JSON lines, of a table, a row, a column and a value.
-PROGRAMS = ["latency", "reclaim", "responsiveness", "full", "classes", "scale.py", "arrays.py",
-            "loader.py", "executor.py"]
+PROGRAMS = ["latency", "reclaim", "responsiveness", "full", "classes", "crowd", "scale.py",
+            "arrays.py", "loader.py", "executor.py"]
 # A cache line is quicker than this between CPUs that share an L3, and slower between others.
 NEAR_NS = 150
 # A probe that finds this much of the best that the run has seen has had a core to itself.
@@ -40,14 +40,16 @@ class Bench:
 
     def program(self, peer, workload):
         name = peer + "-4096" if peer == "boost" and "page" in workload else peer
-        return self.build / ("messages" if workload in MESSAGES else "peers") / name
+        is_message = workload in MESSAGES or workload.startswith("kill-")
+        return self.build / ("messages" if is_message else "peers") / name
 
     def has(self, peer, workload="pair"):
         served = peer != "iceoryx" or shutil.which("iox-roudi")
         return bool(served) and self.program(peer, workload).exists()
 
     def command(self, peer, workload, wrapper=()):
-        divisor = self.divisor * (20 if peer == "iceoryx" and workload != "pipeline" else 1)
+        divisor = self.divisor * (20 if peer == "iceoryx" and workload != "pipeline"
+                                  else 5 if peer == "zenoh" else 1)
         daemon = []
         if peer in ("slabd", "inline", "pipe", "release"):
             ticks = ["--reap-interval", "5ms"] if "ticking" in workload else []
@@ -121,6 +123,27 @@ class Bench:
         for table, row, column, value in map(json.loads, output.splitlines()):
             tables.setdefault(table, {}).setdefault(row, {})[column] = value
         return tables
+
+    def kills(self, rounds):
+        table = {}
+        with self.iceoryx_daemon("small"):
+            for peer in (peer for peer in KILLED if self.has(peer, "stream")):
+                for side in "sender", "receiver":
+                    table.setdefault(peer, {}).update(self.kill_trials(peer, side, rounds))
+        return table
+
+    def kill_trials(self, peer, side, rounds):
+        # These may take seconds to notice a death.
+        rounds = (0 if self.brief else 5) if peer in ("iceoryx", "zenoh") else rounds
+        outputs = [subprocess.check_output(self.command(peer, f"kill-{side}"), env=self.environment)
+                   for _ in range(rounds)]
+        trials = [list(map(float, output.splitlines()[-1].split())) for output in outputs]
+        flowed = [trial for trial in trials if trial[0] >= 0]
+        figures = {f"{side}: kills": len(trials), f"{side}: stuck": len(trials) - len(flowed)}
+        if flowed:
+            figures[f"{side}: lost a kill"] = statistics.mean(lost for lost, _ in flowed)
+            figures[f"{side}: ms"] = statistics.median(ms for _, ms in flowed)
+        return figures
 
     def instructions(self, workload):
         log = Path(self.scratch, "callgrind")
@@ -203,6 +226,8 @@ def measure(bench, parts, rounds):
     timings, tables = bench.timings(workloads, rounds) if workloads else {}, {}
     if "pipeline" in parts:
         tables["1080p to two readers"] = bench.pipelines(*((1, 0) if bench.brief else (7, 60)))
+    if "kills" in parts:
+        tables["kill -9"] = bench.kills(1 if bench.brief else 30)
     if "nearly-full" in parts and shutil.which("valgrind"):
         tables["churn at 99% of the limit"] = {
             size: {"instructions": bench.instructions(f"nearly-full-{size}")}
@@ -214,7 +239,7 @@ def measure(bench, parts, rounds):
 
 
 def main():
-    everything = [*WORKLOADS, "pipeline", "nearly-full", *PROGRAMS]
+    everything = [*WORKLOADS, "pipeline", "kills", "nearly-full", *PROGRAMS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("--brief", action="store_true", help="only show that it all runs")

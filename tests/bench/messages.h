@@ -8,9 +8,10 @@
 #include <sys/epoll.h>
 
 #include "tests/bench/harness.h"
+#include "tests/bench/kill.h"
 
-#define MESSAGE_SIZE 256
-#define QUEUE_DEPTH 256
+#define MESSAGE_SIZE (workload.size ?: 256)
+#define QUEUE_DEPTH (workload.depth ?: 256)
 #define BATCH_MAX 32
 /* Worker 0 sends on channel 0, and worker 1 answers on channel 1. */
 #define CHANNELS 2
@@ -21,12 +22,20 @@ enum waiting {
 	IN_EPOLL,
 };
 
+enum victim {
+	NOBODY,
+	SENDER,
+	RECEIVER,
+};
+
 static const struct workload {
 	const char *name;
 	size_t count, batch;
 	enum waiting waiting;
 	bool round_trip, redelivery;
 	unsigned max_readers; /* of a broadcast; otherwise 0 */
+	unsigned size, depth; /* if not the usual ones */
+	enum victim victim;
 	/* These are only for slabd. */
 	bool clones;
 	size_t meta_size;
@@ -34,16 +43,21 @@ static const struct workload {
 } workloads[] = {
 	{ "stream", 400000, 1, SLEEPING },
 	{ "stream-spinning", 1000000, 1, SPINNING },
+	{ "stream-64", 1000000, 1, SPINNING, .size = 64 },
 	{ "stream-redelivery", 1000000, 1, SPINNING, .redelivery = true },
 	{ "stream-clones", 1000000, 1, SPINNING, .clones = true },
 	{ "stream-metadata", 1000000, 1, SPINNING, .meta_size = 48 },
 	{ "request", 4000, 1, SLEEPING, .round_trip = true, .askers = 1 },
 	{ "request-1000", 8000, 1, SLEEPING, .round_trip = true, .askers = 1000 },
 	{ "batches", 1600000, BATCH_MAX, SLEEPING },
+	{ "batches-32-deep", 1600000, BATCH_MAX, SLEEPING, .depth = 32 },
 	{ "batches-spinning", 3200000, BATCH_MAX, SPINNING },
 	{ "round-trip", 4000, 1, SLEEPING, .round_trip = true },
 	{ "round-trip-epoll", 4000, 1, IN_EPOLL, .round_trip = true },
 	{ "round-trip-spinning", 100000, 1, SPINNING, .round_trip = true },
+	{ "round-trip-64", 100000, 1, SPINNING, .round_trip = true, .size = 64 },
+	{ "kill-sender", 0, 1, SLEEPING, .redelivery = true, .victim = SENDER },
+	{ "kill-receiver", 0, 1, SLEEPING, .redelivery = true, .victim = RECEIVER },
 	{ "broadcast", 400000, 1, SPINNING, .max_readers = 16 },
 	{ "broadcast-1024", 400000, 1, SPINNING, .max_readers = 1024 },
 };
@@ -65,7 +79,10 @@ static inline void message_number(void *data, uint64_t number)
 
 static inline void message_check(const void *data, uint64_t number)
 {
-	CHECK(*(const uint64_t *)data == number);
+	if (workload.victim)
+		kill_trial_note(*(const uint64_t *)data);
+	else
+		CHECK(*(const uint64_t *)data == number);
 }
 
 /* A worker waits for one descriptor only. */
@@ -112,6 +129,17 @@ static void *work(void *argument)
 	return NULL;
 }
 
+static void work_until_killed(int worker)
+{
+	pin(worker);
+	peer_enter(worker);
+	while (worker == 1)
+		peer_consume(0, 0, 1);
+	for (; trial->sent < TRIAL_MESSAGES; trial->sent++)
+		peer_produce(0, trial->sent, 1);
+	pause();
+}
+
 int main(int argc, char **argv)
 {
 	for (size_t i = 0; argc == 3 && i < sizeof(workloads) / sizeof(*workloads); i++)
@@ -122,5 +150,7 @@ int main(int argc, char **argv)
 	workload.count /= strtoul(argv[2], NULL, 10);
 	harness_start();
 	peer_create();
+	if (workload.victim)
+		return kill_trial(work_until_killed, workload.victim == RECEIVER);
 	return harness_run(work, 2, false, workload.count);
 }

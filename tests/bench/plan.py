@@ -25,21 +25,25 @@ ALLOCATION = {
 }
 RINGS = ["slabd", "dpdk", "dpdk-single"]
 MESSAGES = {
-    "stream": ["slabd", "release", "pipe", "zeromq"],
+    "stream": ["slabd", "release", "pipe", "zeromq", "zenoh"],
     "stream-spinning": [*RINGS, "release"],
+    "stream-64": RINGS,
     "stream-redelivery": ["slabd"],
     "stream-clones": ["slabd"],
     "stream-metadata": ["slabd"],
     "request": ["slabd"],
     "request-1000": ["slabd"],
     "batches": ["slabd", "pipe"],
+    "batches-32-deep": ["slabd", "pipe"],
     "batches-spinning": [*RINGS, "release"],
-    "round-trip": ["slabd", "pipe", "zeromq"],
+    "round-trip": ["slabd", "pipe", "zeromq", "zenoh"],
     "round-trip-epoll": ["slabd", "pipe"],
     "round-trip-spinning": RINGS,
+    "round-trip-64": RINGS,
     "broadcast": ["slabd", "iceoryx"],
     "broadcast-1024": ["slabd", "iceoryx"],
 }
+KILLED = ["slabd", "pipe", "zeromq", "dpdk", "iceoryx", "zenoh"]
 WORKLOADS = MESSAGES | ALLOCATION
 
 TWO_BURSTS = ["burst-2-processes", "burst-2-threads", "burst-2-ticking"]
@@ -53,20 +57,20 @@ IN_PARALLEL = BY_DISTANCE + ["pair-2-processes", "pair-2-threads"]
 # another workload. The target may depend on the conditions.
 TARGETS = [
     ("stream", "slabd", "pipe", 0.1),
-    ("stream-spinning", "slabd", "dpdk", 0.8),
-    ("stream", "slabd", "release", 1.15),
-    ("stream-spinning", "slabd", "release", 1.15),
+    ("stream-spinning", "slabd", "dpdk", 0.6),
+    ("stream-spinning", "slabd", "dpdk-single", 1),
     ("stream-redelivery", "slabd", "stream-spinning", 1.2),
     ("stream-clones", "slabd", "stream-spinning", 2.5),
     ("stream-metadata", "slabd", "stream-spinning", 1.25),
     ("request", "slabd", "round-trip", 1.2),
     ("request-1000", "slabd", "round-trip", 1.2),
     ("batches", "slabd", "pipe", 0.8),
-    ("batches-spinning", "slabd", "dpdk", 4),
+    ("batches-32-deep", "slabd", "pipe", 0.8),
+    ("batches-spinning", "slabd", "release", 0.5),
     ("round-trip", "slabd", "pipe", 1.2),
     ("round-trip-epoll", "slabd", "pipe", 1.2),
-    ("round-trip-spinning", "slabd", "dpdk", 1.2),
-    ("broadcast", "slabd", "iceoryx", 0.12),
+    ("round-trip-spinning", "slabd", "dpdk", 0.8),
+    ("broadcast", "slabd", "stream-spinning", 1.5),
     ("broadcast-1024", "slabd", "iceoryx", 0.12),
     ("pair", "inline", "dpdk", 1),
     ("pair", "slabd", "dpdk", 1.3),

@@ -8,6 +8,7 @@
 #include "client/lib/alloc/slow.h"
 #include "client/lib/attach/attachment.h"
 #include "client/lib/debug/debug.h"
+#include "client/lib/link/deadline.h"
 
 static ALWAYS_INLINE int acquire(slabd_cache *cache, struct slabd_object *ret,
 				 enum patience patience, int timeout_ms)
@@ -39,9 +40,23 @@ static ALWAYS_INLINE int acquire_size(slabd_cache *cache, size_t size, struct sl
 		       : acquire_size_slowly(cache, size, ret, patience, timeout_ms, CALLER);
 }
 
+/* As the inline release, but also for a lease. */
 static ALWAYS_INLINE int release(slabd_cache *cache, slabd_handle handle)
 {
-	return likely(slabd_release_3(cache, handle)) ? 0 : release_slowly(cache, handle, CALLER);
+	struct slabd_thread_3 *thread = slabd_thread_of_3(cache);
+	const uint32_t index = handle_index(handle);
+	struct slabd_class_3 *use = slabd_class_at_3(thread, index);
+	uint64_t word;
+
+	if (unlikely(!use))
+		return release_slowly(cache, handle, CALLER);
+	word = word_peek((atomic_word *)&thread->words[index]);
+	if ((likely(word == ((handle & -SLABD_GENERATION_3) | use->held)) ||
+	     (word_is_leased_by(word, handle, slot_of(use->held)) &&
+	      !atomic_load_explicit(&deadlines_are_used, memory_order_relaxed))) &&
+	    likely(slabd_push_3(cache, use, use->releases_to, 0, &thread->words[index], handle)))
+		return 0;
+	return release_slowly(cache, handle, CALLER);
 }
 
 int slabd_acquire(slabd_cache *cache, struct slabd_object *ret)

@@ -29,16 +29,24 @@ void growth_notify(slabd_cache *cache, uint32_t class, uint32_t objects_ahead)
 		    grow_parameters(cache, class, objects_ahead, objects_ahead));
 }
 
-void growth_notify_reserves(slabd_cache *cache)
-{
-	link_notify(cache->daemon, "io.slabd.Grow", grow_parameters(cache, 0, 0, true));
-}
-
 static int growth_call(slabd_cache *cache, uint32_t class, uint64_t objects, struct call *call)
 {
 	call->method = "io.slabd.Grow";
 	call->parameters = grow_parameters(cache, class, objects, false);
 	return link_call(cache->daemon, call, NULL);
+}
+
+/* A daemon that is away reads them when it is back, so a failure is none of the caller's. */
+void growth_report_reserves(slabd_cache *cache)
+{
+	struct call call = { .method = "io.slabd.Grow",
+			     .parameters = grow_parameters(cache, 0, 0, true),
+			     .once = true };
+	char error[ERROR_SIZE];
+
+	snprintf(error, sizeof(error), "%s", error_last());
+	link_call(cache->daemon, &call, NULL);
+	error_set("%s", error);
 }
 
 void growth_request(slabd_cache *cache, uint32_t class)

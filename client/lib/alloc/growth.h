@@ -9,7 +9,7 @@
  */
 void growth_notify(slabd_cache *cache, uint32_t class, uint32_t objects_ahead);
 /* Asks for nothing, so that the daemon only reads the reserves again. */
-void growth_notify_reserves(slabd_cache *cache);
+void growth_report_reserves(slabd_cache *cache);
 /* For an acquire that has found nothing and may not wait. It leaves out requests that come too
  * often. */
 void growth_request(slabd_cache *cache, uint32_t class);

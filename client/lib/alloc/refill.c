@@ -228,16 +228,43 @@ static bool refill_is_busy(struct slabd_class_3 *use)
 	return use->refills > 1;
 }
 
+/*
+ * The large object that was freed last is still in the CPUs' caches. It has a slab to itself, so to
+ * prefer it keeps no other from being reaped. A reserve's pages are mapped, and so come first.
+ */
+static struct leaf leaf_of_warmest(const struct view *view, uint32_t class)
+{
+	const uint32_t index =
+		atomic_load_explicit(&view->header->warmest[class], memory_order_relaxed);
+	const uint32_t reserve = atomic_load(&view->header->reserves[class]);
+
+	if (index >= view->opened || class_of_object(view, index) != class ||
+	    (reserve && (has_classes(&view->geometry) || index >= reserve)))
+		return (struct leaf){ 0 };
+	return (struct leaf){ round_down(index, LEAF_OBJECTS), leaf_bit(index) };
+}
+
+/* Returns the hints to try before the lowest, or none. */
+static struct leaf leaf_preferred(slabd_cache *cache, uint32_t class, struct slabd_class_3 *use,
+				  struct leaf lowest)
+{
+	struct leaf apart;
+
+	if (cache->classes[class].size > KEPT_SIZE_MAX)
+		return leaf_of_warmest(&cache->view, class);
+	apart = refill_is_busy(use) ? leaf_choose_apart(cache, use, lowest) : lowest;
+	return apart.first == lowest.first ? (struct leaf){ 0 } : apart;
+}
+
 slabd_handle refill(slabd_cache *cache, uint32_t class)
 {
 	const struct view *view = &cache->view;
 	struct slabd_class_3 *use = class_use(cache, class);
 
 	for_each_leaf(lowest, view, class) {
-		const struct leaf chosen =
-			refill_is_busy(use) ? leaf_choose_apart(cache, use, lowest) : lowest;
+		const struct leaf preferred = leaf_preferred(cache, class, use, lowest);
 		slabd_handle handle =
-			chosen.first == lowest.first ? 0 : take_lowest(cache, class, use, chosen);
+			preferred.bits ? take_lowest(cache, class, use, preferred) : 0;
 		uint32_t reached = lowest.first + __builtin_ctz(lowest.bits);
 
 		/* To take higher objects by choice says nothing about demand. */

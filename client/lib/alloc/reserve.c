@@ -45,6 +45,10 @@ static int64_t reserve_set(slabd_cache *cache, uint32_t class, uint32_t count)
 
 		if (claim_reserved(claim) && tag_of(claim) == tag_of(wanted)) {
 			atomic_store(&view->claims[number], count ? wanted : 0);
+			/* Until the daemon has said where it now ends, no acquire may count on it.
+			 */
+			if (count < claim_reserved(claim) && has_classes(&view->geometry))
+				atomic_store(&view->header->reserves[class], 0);
 			return claim_reserved(claim);
 		}
 	}
@@ -102,6 +106,6 @@ int slabd_cache_reserve(slabd_cache *cache, size_t size, size_t count)
 		reserve_set(cache, class, before);
 	pthread_mutex_unlock(lock);
 	if (r < 0 || !count)
-		growth_notify_reserves(cache);
+		growth_report_reserves(cache);
 	return r;
 }

@@ -346,15 +346,16 @@ static int hold_back(struct search *search, int64_t deadline)
 static int look_and_watch(struct search *search)
 {
 	int r = look_everywhere(search, false);
+	bool is_armed;
 
 	if (r == 0)
 		return 0;
-	watch_arm(search->cache);
+	is_armed = watch_arm(search->cache);
 	r = look_everywhere(search, true);
 	if (r == 0)
 		watch_wake_in(search->cache, 0);
 	/* A request for growth may have been left out or refused, which nobody announces. */
-	else if (search_request_turn(search) || r == -EAGAIN)
+	else if (search_request_turn(search) || r == -EAGAIN || !is_armed)
 		watch_wake_in(search->cache, TURN_RENEWAL_MS);
 	return r;
 }
@@ -476,10 +477,13 @@ int search_for_object(slabd_cache *cache, uint32_t class, enum patience patience
 	};
 	const bool is_ordinary = !turn_is_anothers(search.view, class) &&
 				 !atomic_load(&search.view->header->destroyed);
-	const int r = is_ordinary && take_hinted(&search)
-			      ? 0
-			      : search_until(&search, patience, timeout_ms);
+	int r = is_ordinary && take_hinted(&search) ? 0
+						    : search_until(&search, patience, timeout_ms);
 
+	/* Any failure starts a wait on the descriptor. */
+	if ((r == -ENOSPC || r == -ENOMEM || r == -ETIMEDOUT) && !search.is_polling &&
+	    process_state_of(cache)->is_watched && look_and_watch(&search) == 0)
+		r = 0;
 	if (r == 0)
 		turn_end(search.view, class, wait_of(&search));
 	if (r == -ETIMEDOUT && timeout_ms >= NAMED_AFTER_MS)

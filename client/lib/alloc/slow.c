@@ -92,9 +92,12 @@ static ALWAYS_INLINE bool release_into_magazine(slabd_cache *cache, slabd_handle
  */
 static void freed_object_list(slabd_cache *cache, uint32_t index, uint32_t class)
 {
-	struct slabd_class_3 *use = magazine_with_room(cache, class);
+	struct slabd_class_3 *use = slabd_class_at_3(slabd_thread_of_3(cache), index);
 	uint32_t count;
 
+	if (!cache->is_simple || !use || !use->capacity ||
+	    magazine_held_count(use) >= use->capacity)
+		use = magazine_with_room(cache, class);
 	if (!use || use->keeps) {
 		object_announce(&cache->view, index);
 		return;

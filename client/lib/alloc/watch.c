@@ -3,7 +3,8 @@
 #include "client/lib/link/cancel.h"
 #include "client/lib/link/link.h"
 
-#define REFETCH_TIMEOUT_US 20000
+#define FETCH_TIMEOUT_US 20000
+#define FETCH_INTERVAL_US 500000
 /* While the daemon is away, releases try to reach it no more often than this. */
 #define WAKE_RETRY_US 10000
 
@@ -33,53 +34,60 @@ static int event_take(const json_t *reply, struct inbox *inbox, void *context)
 }
 
 /* With the lock held. Each daemon has an eventfd of its own. */
-static int event_fetch(slabd_cache *cache, bool is_new)
+static void event_fetch(slabd_cache *cache, uint32_t opener)
 {
 	struct watch *watch = &cache->watch;
-	const uint32_t opener = atomic_load(&cache->view.header->openers);
 	struct kept_fd event = { .fd = -1 };
 	struct call call = { .method = "io.slabd.WatchCache",
 			     .parameters = attachment_parameters(cache),
-			     .deadline = is_new ? 0 : now_us() + REFETCH_TIMEOUT_US,
-			     .once = !is_new,
+			     .deadline = now_us() + FETCH_TIMEOUT_US,
+			     .once = true,
 			     .use_fds = event_take,
 			     .context = &event };
-	const int r = link_call(cache->daemon, &call, NULL)
-			      ?: is_new ? poller_open(&watch->poller, &event, NULL)
-					: poller_add_event(&watch->poller, &event);
+	const int r =
+		link_call(cache->daemon, &call, NULL) ?: poller_add_event(&watch->poller, &event);
 
 	kept_fd_close(r < 0 ? &event : &watch->event);
 	if (r == 0) {
 		watch->event = event;
 		watch->opener = opener;
 	}
-	return r;
 }
 
 int watch_open(slabd_cache *cache)
 {
 	NO_CANCELLATION;
 	struct process_state *state = process_state_of(cache);
-	int r;
+	int r = 0;
 
-	pthread_mutex_lock(&state->reserving);
-	r = state->is_watched ? 0 : event_fetch(cache, true);
-	state->is_watched = r == 0;
-	pthread_mutex_unlock(&state->reserving);
+	pthread_mutex_lock(&state->watching);
+	if (!state->is_watched) {
+		cache->watch.opener = 0;
+		r = poller_open(&cache->watch.poller, NULL, NULL);
+		if (r == 0)
+			watch_wake_in(cache, 0);
+		state->is_watched = r == 0;
+	}
+	pthread_mutex_unlock(&state->watching);
 	return r ?: cache->watch.poller.epoll_fd;
 }
 
-void watch_arm(slabd_cache *cache)
+bool watch_arm(slabd_cache *cache)
 {
 	NO_CANCELLATION;
-	pthread_mutex_t *lock = &process_state_of(cache)->reserving;
+	struct process_state *state = process_state_of(cache);
+	const uint32_t opener = atomic_load(&cache->view.header->openers);
 
-	pthread_mutex_lock(lock);
-	if (cache->watch.opener != atomic_load(&cache->view.header->openers))
-		event_fetch(cache, false);
-	pthread_mutex_unlock(lock);
+	if (cache->watch.opener != opener && turn_take(&state->next_fetch_us, FETCH_INTERVAL_US)) {
+		pthread_mutex_lock(&state->watching);
+		event_fetch(cache, opener);
+		pthread_mutex_unlock(&state->watching);
+	}
 	poller_drain(&cache->watch.poller);
+	if (cache->watch.opener != opener)
+		return false;
 	bell_arm_for_poll(&cache->view.header->released_bell);
+	return true;
 }
 
 /* A timer that is set to 0 would stop. */

@@ -28,16 +28,29 @@ static inline void cancellation_restore(const int *previous)
 	const int callers_cancel_state __attribute__((cleanup(cancellation_restore), unused)) = \
 		cancellation_disable()
 
-/* futex_wait() as a cancellation point. The C library makes its own calls that in the same way. */
+/* Between these two, a sleep is a cancellation point. The C library makes its own calls that in the
+ * same way. */
+static inline int cancellable_sleep_begin(int64_t *timeout_us)
+{
+	int type;
+
+	*timeout_us = deadlines_note_wait(*timeout_us);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type); /* NOLINT(cert-pos47-c) */
+	return type;
+}
+
+static inline void cancellable_sleep_end(int type)
+{
+	pthread_setcanceltype(type, NULL);
+	deadlines_note_wait(0);
+}
+
 static inline int futex_wait_cancellably(_Atomic uint32_t *word, uint32_t expected,
 					 int64_t timeout_us)
 {
-	int type, r;
+	const int type = cancellable_sleep_begin(&timeout_us),
+		  r = futex_wait(word, expected, timeout_us);
 
-	timeout_us = deadlines_note_wait(timeout_us);
-	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type); /* NOLINT(cert-pos47-c) */
-	r = futex_wait(word, expected, timeout_us);
-	pthread_setcanceltype(type, NULL);
-	deadlines_note_wait(0);
+	cancellable_sleep_end(type);
 	return r;
 }

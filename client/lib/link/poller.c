@@ -42,7 +42,7 @@ static int epoll_open(struct poller *poller, const struct kept_fd *event)
 	    kept_fd_mark(timer_fd) < 0 ||
 	    timer_start(timer_fd, CHECK_INTERVAL_MS * INT64_C(1000)) < 0 ||
 	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &expiry) < 0 ||
-	    event_fd_watch(epoll_fd, EPOLL_CTL_ADD, event->fd) < 0 ||
+	    (event && event_fd_watch(epoll_fd, EPOLL_CTL_ADD, event->fd) < 0) ||
 	    (replaces && dup3(epoll_fd, poller->epoll_fd, O_CLOEXEC) < 0))
 		return fail_system("cannot make a descriptor to poll");
 
@@ -54,7 +54,8 @@ static int epoll_open(struct poller *poller, const struct kept_fd *event)
 	return 0;
 }
 
-int poller_open(struct poller *poller, const struct kept_fd *event, struct bell *relayed)
+int poller_open(struct poller *poller, const struct kept_fd *event,
+		const struct relay_source *relayed)
 {
 	NO_CANCELLATION;
 	int r;

@@ -20,10 +20,11 @@ struct poller {
 
 /*
  * If it is open already, as in a forked child, a new epoll takes its place under the same number.
- * With a bell, it has a relay of that, and does without the eventfd.
+ * With a source, it has a relay of that, and does without the eventfd.
  */
-int poller_open(struct poller *poller, const struct kept_fd *event, struct bell *relayed);
-/* For an eventfd that takes the place of one which is never signalled again. */
+int poller_open(struct poller *poller, const struct kept_fd *event,
+		const struct relay_source *relayed);
+/* For one that was opened with none, or whose eventfd is never signalled again. */
 int poller_add_event(const struct poller *poller, const struct kept_fd *event);
 void poller_close(struct poller *poller);
 void poller_drain(const struct poller *poller);

@@ -107,6 +107,7 @@ int queue_open_any(slabd_cache *cache, const char *name, slabd_queue **ret)
 		return r;
 	}
 	attachment_hold(cache);
+	queue->has_runs = cache->is_simple && !is_failed;
 	if (queue->view.options.broadcast) {
 		fork_block();
 		list_append(&cache->open_broadcasts, &queue->open_broadcast.link);

@@ -6,6 +6,9 @@
 int queue_open_poller(slabd_queue *queue, enum direction direction)
 {
 	_Atomic uint16_t *own = &queue->view.roles[slot_of(queue->cache->peer)].pollers;
+	const bool has_crew = queue_has_crew(queue, direction);
+	const struct relay_source source = { queue_bell(queue, direction),
+					     has_crew ? &queue->view : NULL };
 	uint32_t count = 0;
 	int r;
 
@@ -13,8 +16,9 @@ int queue_open_poller(slabd_queue *queue, enum direction direction)
 	for (uint32_t slot = 1; slot < SLOTS; slot++)
 		count += atomic_load(&queue->view.roles[slot].pollers);
 	r = poller_open(&queue->pollers[direction], &queue->view.event,
-			count > POLLERS_WITHOUT_RELAY || !kept_fd_is_ours(&queue->view.event)
-				? queue_bell(queue, direction)
+			count > (has_crew ? RECEIVERS_WITHOUT_RELAY : POLLERS_WITHOUT_RELAY) ||
+					!kept_fd_is_ours(&queue->view.event)
+				? &source
 				: NULL);
 	if (r < 0 || queue->pollers[direction].relay.process)
 		atomic_fetch_sub(own, 1);

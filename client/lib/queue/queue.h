@@ -53,11 +53,17 @@ struct slabd_queue {
 	_Atomic bool is_deserted;
 	_Atomic uint32_t stream_probe; /* counts waits down to the next try of standing back; 0 in a
 					  stream */
+	_Atomic bool is_warm;	       /* its last wait ended with a message */
+	_Atomic bool is_in_a_rush;     /* and was short */
+	struct spin_backoff {
+		_Atomic int32_t waits_left, period;
+	} backoffs[DIRECTIONS];
 
 	enum aside_kind aside_kind; /* ASIDE_FAILED if this is the queue of failed messages */
 	struct open_broadcast open_broadcast;
 	_Atomic int deadline_ms;
 	bool is_nameless;
+	bool has_runs;	    /* its messages may be ordinary, as proto/shm/queue/run.h means it */
 	slabd_peer creator; /* of one that is nameless, if this is the slabd_queue that made it */
 	uint64_t id;
 	char name[NAME_SIZE + sizeof(FAILED_SUFFIX)];
@@ -87,6 +93,13 @@ static inline int queue_ensure_role(slabd_queue *queue, enum direction direction
 static inline struct backlog *queue_backlog(const slabd_queue *queue)
 {
 	return &queue->view.header->aside[queue->aside_kind];
+}
+
+/* Whether any one receiver can take what comes, so that a send need not wake them all. */
+static inline bool queue_has_crew(const slabd_queue *queue, enum direction direction)
+{
+	return direction == RECEIVING && !queue->view.options.broadcast &&
+	       queue->aside_kind != ASIDE_FAILED && !queue->is_nameless;
 }
 
 static inline struct bell *queue_bell(const slabd_queue *queue, enum direction direction)

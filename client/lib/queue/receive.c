@@ -4,25 +4,92 @@
 #include "client/lib/queue/subscription.h"
 #include "client/lib/queue/wait.h"
 #include "client/lib/queue/work.h"
+#include "proto/shm/queue/run.h"
 
-/*
- * Stops a bulk receive at `tail`, since the cells beyond are ones that a bulk send is still
- * filling. It also fetches the words now, because each swap would otherwise wait for its own.
+#define MESSAGES_AHEAD 3
+
+/* In a stream, the messages that follow are already there, and each envelope would be a cache miss.
  */
-static int bulk_prepare(const struct queue_view *view, uint64_t head, int count)
+static ALWAYS_INLINE void prefetch_coming_envelope(const slabd_queue *queue, uint64_t position)
 {
-	const uint64_t sent = position_back(queue_tail(view), head);
+	const slabd_cache *cache = queue->cache;
+	const uint64_t cell = word_peek(queue_cell(&queue->view, position));
+	const uint32_t index = handle_index(cell);
 
-	count = (int)MIN((uint64_t)count, sent ?: (uint64_t)count);
-	for (uint64_t i = 0; i < MIN(sent, MIN((uint64_t)count, QUEUE_BULK_MAX)); i++) {
-		const uint32_t place = handle_index(word_peek(queue_cell(view, head + i)));
-
-		prefetch_for_write(word_at(view->cache, place));
-	}
-	return count;
+	if (!cell_is_filled(&queue->view, cell, position) || index >= cache->view.geometry.limit)
+		return;
+	__builtin_prefetch(envelope_at(&cache->view, index, 0));
 }
 
-static ALWAYS_INLINE int work_receive_some(slabd_queue *queue, struct slabd_message *ret, int count)
+/* The fast path. Takes as many as are ordinary, and leaves all else to work_receive_some(). */
+static ALWAYS_INLINE int receive_run(slabd_queue *queue, struct slabd_message *ret, int wanted)
+{
+	const struct queue_view *view = &queue->view;
+	slabd_cache *cache = queue->cache;
+	const struct view *objects = &cache->view;
+	const uint64_t head = queue_head(view);
+	const uint32_t opened = objects->opened, recorded = objects->recorded,
+		       number = view->number, slot = slot_of(cache->peer);
+	atomic_word *const words = objects->words;
+	uint64_t cells[RUN_MAX], leases[RUN_MAX], lengths[RUN_MAX];
+	uint32_t count, taken = 0;
+	int64_t time_ms;
+
+	if (unlikely(!queue->has_runs || backlog_is_pending(&view->header->aside[ASIDE_REPEAT])))
+		return 0;
+	count = run_find_messages(view, head, run_limit(view, head, wanted), cells);
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t index = handle_index(cells[i]);
+
+		if (unlikely(index >= opened)) {
+			count = i;
+			break;
+		}
+		prefetch_for_write(&words[index]);
+		__builtin_prefetch(object_address(cache, index));
+	}
+	if (unlikely(!count))
+		return 0;
+	time_ms = now_coarse_ms();
+	for (; taken < count; taken++) {
+		const uint32_t index = handle_index(cells[taken]);
+
+		lengths[taken] = word_peek(&objects->lengths[index]);
+		if (unlikely(lengths[taken] & LENGTH_HAS_ENVELOPE && index >= recorded))
+			break;
+		leases[taken] = run_take(&words[index], cells[taken], number, slot);
+		if (unlikely(!leases[taken]))
+			break;
+	}
+	if (unlikely(!taken))
+		return 0;
+	position_advance(&view->header->head, head, head + taken);
+	bell_ring(&view->header->room, &view->event);
+	if (wanted == 1 && unlikely(*lengths & LENGTH_HAS_ENVELOPE))
+		prefetch_coming_envelope(queue, head + MESSAGES_AHEAD);
+
+	for (uint32_t i = 0; i < taken; i++) {
+		const uint32_t index = handle_index(cells[i]);
+
+		first_seen_store_at(&objects->first_seen[index], leases[i], time_ms);
+		ret[i] = (struct slabd_message){
+			{ handle_make(leases[i], index), object_address(cache, index),
+			  MIN(lengths[i] & LENGTH_BYTES, objects->geometry.object_size) },
+			.sequence = head + i,
+			.deliveries = 1
+		};
+		if (unlikely(lengths[i] & LENGTH_HAS_ENVELOPE))
+			describe_envelope(cache, index, lengths[i], &ret[i]);
+	}
+	return (int)taken;
+}
+
+static NEVER_INLINE int receive_more(slabd_queue *queue, struct slabd_message *ret, int wanted)
+{
+	return receive_run(queue, ret, wanted);
+}
+
+static NEVER_INLINE int work_receive_some(slabd_queue *queue, struct slabd_message *ret, int count)
 {
 	const struct queue_view *view = &queue->view;
 	uint64_t head, position;
@@ -34,8 +101,6 @@ static ALWAYS_INLINE int work_receive_some(slabd_queue *queue, struct slabd_mess
 	if (unlikely(taken || queue->aside_kind == ASIDE_FAILED))
 		return taken;
 	head = position = queue_head(view);
-	if (count > 1)
-		count = bulk_prepare(view, head, count);
 	while (taken < count) {
 		const uint64_t cell = atomic_load(queue_cell(view, position));
 		uint64_t word;
@@ -80,8 +145,18 @@ static ALWAYS_INLINE int work_receive_some(slabd_queue *queue, struct slabd_mess
 
 static ALWAYS_INLINE int receive_some(slabd_queue *queue, struct slabd_message *ret, int count)
 {
-	return queue->view.options.broadcast ? subscription_receive(queue, ret, count)
-					     : work_receive_some(queue, ret, count);
+	int taken, more;
+
+	if (queue->view.options.broadcast)
+		return subscription_receive(queue, ret, count);
+	taken = more = receive_run(queue, ret, count);
+	/* A run also ends at the end of the ring, or at its greatest length. */
+	while (more && taken < count &&
+	       (more == RUN_MAX || !((ret[taken - 1].sequence + 1) & queue->view.cell_mask))) {
+		more = receive_more(queue, ret + taken, count - taken);
+		taken += more;
+	}
+	return taken ?: work_receive_some(queue, ret, count);
 }
 
 /* The timer runs from before the message is taken, so that a process that stops just then is
@@ -103,7 +178,10 @@ static NEVER_INLINE int receive_one_by_deadline(slabd_queue *queue, struct slabd
 static NEVER_INLINE int receive_after_waiting(slabd_queue *queue, int timeout_ms,
 					      struct slabd_message *ret, int count, int r)
 {
-	struct queue_wait wait = { .timeout_ms = timeout_ms, .in_bulk = count > 1 };
+	struct queue_wait wait = { .timeout_ms = timeout_ms,
+				   .in_bulk = count > 1,
+				   .member.is_warm = atomic_load_explicit(&queue->is_warm,
+									  memory_order_relaxed) };
 
 	while (r == 0 || r == -EUSERS) {
 		r = r ? queue_pause(queue, &wait, 0) : queue_await(queue, RECEIVING, &wait);
@@ -111,6 +189,7 @@ static NEVER_INLINE int receive_after_waiting(slabd_queue *queue, int timeout_ms
 			r = queue->deadline_ms ? receive_one_by_deadline(queue, ret)
 					       : receive_some(queue, ret, count);
 	}
+	queue_wait_end(queue, &wait, r > 0);
 	return r;
 }
 

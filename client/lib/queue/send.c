@@ -8,7 +8,7 @@
 #include "client/lib/link/options.h"
 #include "client/lib/queue/wait.h"
 #include "proto/shm/cache/ticket.h"
-#include "proto/shm/queue/work.h"
+#include "proto/shm/queue/run.h"
 
 static ALWAYS_INLINE bool has_room(slabd_queue *queue, uint64_t position)
 {
@@ -75,9 +75,59 @@ static ALWAYS_INLINE bool send_one(slabd_queue *queue, slabd_handle handle, uint
 	return false;
 }
 
+/* The fast path. Sends as many as are ordinary and have room, and leaves all else to send_some().
+ */
+static ALWAYS_INLINE int send_run(slabd_queue *queue, const struct slabd_object *objects,
+				  size_t wanted, const struct new_envelope *envelope)
+{
+	const struct queue_view *view = &queue->view;
+	slabd_cache *cache = queue->cache;
+	const struct slabd_thread_3 *thread = slabd_thread_of_3(cache);
+	const uint64_t tail = queue_tail(view), held = thread->plain.held,
+		       note = note_make(view, tail);
+	const uint64_t queued = word_make(1, QUEUED, tag_make(slot_of(held), view->number));
+	const uint64_t object_size = cache->view.geometry.object_size;
+	const uint32_t limit = thread->limit;
+	atomic_word *const words = cache->view.words, *const lengths = cache->view.lengths,
+			   *const notes = cache->view.notes;
+	uint64_t cells[RUN_MAX], handles[RUN_MAX];
+	uint32_t count = run_limit(view, tail, wanted), staged = 0, sent;
+
+	if (unlikely(view->options.broadcast) || unlikely(!has_room(queue, tail + count - 1)))
+		return 0;
+	prefetch_coming_object(cache, &thread->plain,
+			       envelope && view_has_records(&cache->view, 0));
+	for (count = run_find_room(view, tail, count, cells); staged < count; staged++) {
+		const uint64_t generation = objects[staged].handle & -SLABD_GENERATION_3;
+		const uint32_t index = handle_index(objects[staged].handle);
+		uint64_t length = objects[staged].size;
+
+		if (unlikely(index >= limit || word_peek(&words[index]) != (generation | held) ||
+			     length > object_size))
+			break;
+		length |= envelope ? envelope_write(&cache->view, index, 0, envelope) : 0;
+		if (unlikely(word_peek(&lengths[index]) != length))
+			atomic_store_explicit(&lengths[index], length, memory_order_relaxed);
+		atomic_store_explicit(&notes[index], note + staged, memory_order_relaxed);
+		message_stage_as(&words[index], generation + queued);
+		handles[staged] = objects[staged].handle + SLABD_GENERATION_3;
+	}
+	sent = run_fill(view, tail, cells, handles, staged);
+	while (unlikely(staged > sent)) {
+		staged--;
+		message_unstage(&cache->view, handle_index(objects[staged].handle),
+				word_moved(objects[staged].handle, ABSENT, 0) | held);
+	}
+	if (likely(sent)) {
+		position_advance(&view->header->tail, tail, tail + sent);
+		queue_call_receivers(view, tail + sent, sent);
+	}
+	return (int)sent;
+}
+
 /* Sends those that fit at once, up to the first bad one. Returns how many, or the first's error. */
-static ALWAYS_INLINE int send_some(slabd_queue *queue, const struct slabd_object *objects,
-				   size_t count, const struct new_envelope *envelope)
+static NEVER_INLINE int send_some(slabd_queue *queue, const struct slabd_object *objects,
+				  size_t count, const struct new_envelope *envelope)
 {
 	const struct queue_view *view = &queue->view;
 	const uint64_t tail = queue_tail(view);
@@ -106,9 +156,12 @@ static ALWAYS_INLINE int send_some(slabd_queue *queue, const struct slabd_object
 		return r;
 
 	position_advance(&view->header->tail, tail, position);
-	bell_ring(&view->header->data, &view->event);
-	if (view->options.broadcast)
+	if (view->options.broadcast) {
+		bell_ring(&view->header->data, &view->event);
 		broadcast_trim(view, position, TRIM_QUICKLY, view->cell_mask);
+	} else {
+		queue_call_receivers(view, position, sent);
+	}
 	return sent;
 }
 
@@ -163,7 +216,7 @@ static ALWAYS_INLINE int send_single(slabd_queue *queue, slabd_handle handle, si
 	if (envelope && place_is_present(&queue->cache->view, handle_index(handle)) &&
 	    (r = records_ensure(queue->cache, handle_index(handle))) < 0)
 		return r;
-	r = send_some(queue, &object, 1, envelope)
+	r = send_run(queue, &object, 1, envelope) ?: send_some(queue, &object, 1, envelope)
 		    ?: send_after_waiting(queue, &object, 1, envelope, timeout_ms);
 	return MIN(r, 0);
 }
@@ -221,7 +274,8 @@ int slabd_send_bulk(slabd_queue *queue, const struct slabd_object *objects, size
 	if (unlikely(r < 0 || !count))
 		return r;
 	for (count = MIN(count, INT32_MAX); sent < count; sent += r) {
-		r = send_some(queue, objects + sent, count - sent, NULL);
+		r = send_run(queue, objects + sent, count - sent, NULL)
+			    ?: send_some(queue, objects + sent, count - sent, NULL);
 		if (r == 0 && !sent)
 			r = send_after_waiting(queue, objects, count, NULL, timeout_ms);
 		if (r <= 0)

@@ -81,7 +81,7 @@ int slabd_queue_subscribe(slabd_queue *queue, uint32_t depth, unsigned flags)
 
 	if (r < 0)
 		return r;
-	r = queue_ensure_role(queue, RECEIVING);
+	r = queue_ensure(queue);
 	if (r < 0)
 		return r;
 	word = subscription_make(queue->peer, depth ?: view->options.depth,
@@ -94,6 +94,8 @@ int slabd_queue_subscribe(slabd_queue *queue, uint32_t depth, unsigned flags)
 	if (r < 0)
 		return r;
 
+	/* Only now, so that a sender who waits for so many receivers sends to them all. */
+	queue_take_role(queue, RECEIVING);
 	/* While it joined, its cursor may have held senders and trims back. */
 	broadcast_trim(view, queue_end(view), TRIM_FULLY, view->cell_mask);
 	queue_ring_if_room(view);

@@ -1,6 +1,7 @@
 #include "client/lib/queue/wait.h"
 
 #include <poll.h>
+#include <sys/sysinfo.h>
 
 #include "client/lib/link/cancel.h"
 #include "client/lib/link/link.h"
@@ -10,38 +11,53 @@
 #define CHECK_SLACK_MS 100
 /* A pause takes 10 to 50 ns, by CPU. */
 #define PAUSES_MAX 64
+#define REST_US 5
+#define REST_DEPTH_MIN 128
 #define LOOKS_FOR_A_BATCH 16
 #define LOOKS_A_CLOCK_READ 64
 #define PAUSE_US 2000
+#define WAKE_UP_US 80
+/* About what it takes a CPU to wake a process, and to put it to sleep again. */
+#define WAKE_UP_COST_US 16
+#define CROWD_NAP_MIN_US 200
+#define NAPS_A_RUSH 3
+#define BACKOFF_WAITS_MAX 1023
 /* A receiver that waits for the end spends no more than this part of its time on looking. */
 #define PAUSES_A_SCAN 50
 /* Once in so many waits, a receiver that has stopped standing back tries it again. */
 #define STREAM_PROBE_PERIOD 256
 
-static uint64_t limit_read(const struct queue_view *view)
+/* If that is not above `wanted`, it may be higher than the truth. */
+static uint64_t limit_read(const struct queue_view *view, uint64_t wanted)
 {
-	return view->options.broadcast ? broadcast_limit(view)
+	return view->options.broadcast ? broadcast_limit(view, wanted)
 				       : queue_head(view) + view->options.depth;
+}
+
+static bool queue_has_room_at(const struct queue_view *view, uint64_t position)
+{
+	return position < limit_read(view, position);
 }
 
 uint64_t queue_limit_refresh(slabd_queue *queue, uint64_t wanted)
 {
 	const struct queue_view *view = &queue->view;
 	const uint32_t joins = atomic_load(&view->header->joins);
-	uint64_t limit = limit_read(view);
+	uint64_t limit = limit_read(view, wanted);
 
 	if (wanted >= limit && view->options.broadcast) {
 		broadcast_trim(view, queue_end(view), TRIM_FULLY, view->cell_mask);
-		limit = limit_read(view);
+		limit = limit_read(view, wanted);
 	}
-	atomic_store_explicit(&queue->limit, limit, memory_order_relaxed);
+	atomic_store_explicit(&queue->limit, limit > wanted ? limit : 0, memory_order_relaxed);
 	atomic_store_explicit(&queue->joins, joins, memory_order_release);
 	return limit;
 }
 
 void queue_ring_if_room(const struct queue_view *view)
 {
-	if (unlikely(bell_is_armed(&view->header->room)) && queue_end(view) < limit_read(view))
+	if (unlikely(bell_is_armed(&view->header->room)) &&
+	    queue_has_room_at(view, queue_end(view)))
 		bell_ring_armed(&view->header->room, &view->event);
 }
 
@@ -159,7 +175,7 @@ static bool poller_arm(slabd_queue *queue, enum direction direction)
 
 	poller_drain(poller);
 	if (poller->relay.process)
-		bell_arm_for_sleep(queue_bell(queue, direction));
+		relay_arm(&queue->pollers[direction].relay);
 	else
 		bell_arm_for_poll(queue_bell(queue, direction));
 	if (!queue_is_ready(queue, direction))
@@ -194,6 +210,16 @@ static void pause_for(int pauses)
 		cpu_pause();
 }
 
+/* For less time than a sender takes to fill the queue. */
+static void rest(const struct queue_view *view)
+{
+	const int64_t end_us = view->options.depth < REST_DEPTH_MIN ? 0 : now_us() + REST_US;
+
+	do
+		pause_for(MIN(view->options.depth, PAUSES_MAX / 2));
+	while (end_us && now_us() < end_us);
+}
+
 /*
  * A receiver on the heels of a stream's sender keeps taking the cache lines that the sender is
  * writing, which slows both. So it stays away for a while, for as long as more than one message
@@ -208,7 +234,7 @@ static bool queue_stand_back(slabd_queue *queue, enum direction direction)
 		return queue_is_ready(queue, direction);
 	}
 	if (!countdown) {
-		pause_for(PAUSES_MAX);
+		rest(&queue->view);
 		if (queue_has_messages(queue, 2))
 			return true;
 	}
@@ -249,16 +275,88 @@ static void wait_begin(const slabd_queue *queue, struct queue_wait *wait, int64_
 {
 	if (wait->deadline_us)
 		return;
+	wait->started_us = now;
 	wait->deadline_us =
 		wait->timeout_ms < 0 ? NO_DEADLINE : now + wait->timeout_ms * INT64_C(1000);
 	wait->spin_end_us = now + (int64_t)queue->view.options.spin_us;
 }
 
+static int fail_interrupted(const slabd_queue *queue)
+{
+	return fail(EINTR, "a signal interrupted the wait for queue \"%s\"", queue->name);
+}
+
 static int queue_sleep(slabd_queue *queue, struct bell *bell, uint32_t armed, int64_t timeout_us)
 {
-	if (futex_wait_cancellably(&bell->sleepers, armed, timeout_us) != -EINTR)
+	return futex_wait_cancellably(&bell->sleepers, armed, timeout_us) == -EINTR
+		       ? fail_interrupted(queue)
+		       : 0;
+}
+
+static int queue_sleep_in_crew(slabd_queue *queue, struct queue_wait *wait, int64_t timeout_us)
+{
+	const int type = cancellable_sleep_begin(&timeout_us);
+	const int r = crew_sleep(&queue->view.header->data, &wait->member, timeout_us);
+
+	cancellable_sleep_end(type);
+	return r < 0 ? fail_interrupted(queue) : 0;
+}
+
+/*
+ * To wake a crowd of subscribers takes so long that a stream's sender gets out only one message for
+ * each round. So in a stream each stays away for about as long as a round takes, and then finds
+ * many.
+ */
+static int64_t crowd_nap_us(const struct queue_view *view)
+{
+	static _Atomic int cpus;
+	int64_t nap_us;
+
+	if (subscription_end(view) * WAKE_UP_COST_US < CROWD_NAP_MIN_US)
 		return 0;
-	return fail(EINTR, "a signal interrupted the wait for queue \"%s\"", queue->name);
+	if (!cpus)
+		cpus = get_nprocs();
+	nap_us = subscription_end(view) * WAKE_UP_COST_US / cpus;
+	return nap_us < CROWD_NAP_MIN_US ? 0 : nap_us;
+}
+
+void queue_wait_end(slabd_queue *queue, struct queue_wait *wait, bool has_received)
+{
+	const struct queue_view *view = &queue->view;
+	const int64_t nap_us = has_received && wait->started_us ? crowd_nap_us(view) : 0;
+
+	atomic_store_explicit(&queue->is_warm, has_received, memory_order_relaxed);
+	atomic_store_explicit(&queue->is_in_a_rush,
+			      nap_us && now_us() - wait->started_us < NAPS_A_RUSH * nap_us,
+			      memory_order_relaxed);
+	if (crew_leave(&view->header->data, &wait->member) && queue_has_messages(queue, 1))
+		queue_call_receivers(view, queue_head(view) + 1, 1);
+}
+
+/*
+ * If a wake-up takes longer than to fill or drain the queue, the two sides sleep by turns. To
+ * outlast one wake-up ends that. A spin in vain, as on one CPU, doubles the waits before the next.
+ */
+static bool queue_outlast_wake_up(slabd_queue *queue, enum direction direction)
+{
+	struct spin_backoff *backoff = &queue->backoffs[direction];
+	int32_t period = backoff->period;
+
+	if (backoff->waits_left > 0) {
+		backoff->waits_left--;
+		return false;
+	}
+	for (const int64_t end_us = now_us() + WAKE_UP_US; now_us() < end_us;) {
+		pause_for(PAUSES_MAX);
+		if (queue_is_ready(queue, direction)) {
+			backoff->period = period / 2;
+			return true;
+		}
+	}
+	period = MIN(2 * period + 1, BACKOFF_WAITS_MAX);
+	backoff->period = period;
+	backoff->waits_left = period;
+	return false;
 }
 
 int queue_pause(slabd_queue *queue, struct queue_wait *wait, int64_t at_least_us)
@@ -326,8 +424,22 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 		if (queue_spin(queue, direction))
 			return 0;
 	}
+	if (!wait->begun && (direction == SENDING || wait->in_bulk)) {
+		wait->begun = true;
+		if (queue_outlast_wake_up(queue, direction))
+			return 0;
+	}
 	now = now_us();
 	wait_begin(queue, wait, now);
+	if (direction == RECEIVING && now < wait->deadline_us && !queue->view.options.spin_us &&
+	    atomic_exchange(&queue->is_in_a_rush, false)) {
+		queue_ring_other_side(queue, direction);
+		return futex_wait_cancellably(
+			       &(_Atomic uint32_t){ 0 }, 0,
+			       MIN(crowd_nap_us(&queue->view), wait->deadline_us - now)) == -EINTR
+			       ? fail_interrupted(queue)
+			       : 0;
+	}
 	round_end = MIN(wait->deadline_us, now + CHECK_INTERVAL_MS * INT64_C(1000));
 	spinning = now < wait->spin_end_us;
 	if (spinning) {
@@ -336,7 +448,10 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 			    MIN(wait->spin_end_us, now + deadlines_note_wait(round_end - now))))
 			return 0;
 	} else if (now < round_end) {
-		armed = bell_arm_for_sleep(bell);
+		if (queue_has_crew(queue, direction))
+			crew_arm(bell, &wait->member, queue_head(&queue->view));
+		else
+			armed = bell_arm_for_sleep(bell);
 		if (queue_is_ready(queue, direction))
 			return 0;
 	}
@@ -348,7 +463,10 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 	if (now >= wait->deadline_us)
 		return queue_give_up(queue, direction, ETIMEDOUT);
 	pthread_testcancel();
-	return spinning ? 0 : queue_sleep(queue, bell, armed, round_end - now);
+	if (spinning)
+		return 0;
+	return queue_has_crew(queue, direction) ? queue_sleep_in_crew(queue, wait, round_end - now)
+						: queue_sleep(queue, bell, armed, round_end - now);
 }
 
 int slabd_queue_fd(slabd_queue *queue, int event)

@@ -7,17 +7,23 @@
 struct queue_wait {
 	int timeout_ms;
 	bool in_bulk, begun;
-	int64_t deadline_us, spin_end_us;
+	int64_t started_us, deadline_us, spin_end_us;
+	struct crew_member member;
 };
 
 /* Returns 0 when it is worth trying again, or the error that the call ends with. */
 int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait *wait);
 
-/* The same for a receiver that waits for something that rings no bell. It looks again soon. */
+/* At the end of a receive that may have waited. */
+void queue_wait_end(slabd_queue *queue, struct queue_wait *wait, bool has_received);
+
+/* As queue_await(), for a receiver that waits for something that rings no bell. It looks again
+ * soon. */
 int queue_pause(slabd_queue *queue, struct queue_wait *wait, int64_t at_least_us);
 
 /*
- * Looks afresh at the first position that a sender may not fill. It trims if `wanted` is not below.
+ * Looks afresh at the first position that a sender may not fill. If `wanted` is not below that, it
+ * trims, and the result says no more than so.
  */
 uint64_t queue_limit_refresh(slabd_queue *queue, uint64_t wanted);
 /* For a subscriber, whose progress makes room only if it was the slowest. */

@@ -10,13 +10,18 @@
 /* 32 bits of these last 497 days, which is more than the longest timeout. */
 #define FIRST_SEEN_UNIT_MS 10
 
-static inline void first_seen_store(const struct view *view, uint32_t place, uint64_t word,
-				    int64_t time_ms)
+static inline void first_seen_store_at(atomic_word *record, uint64_t word, int64_t time_ms)
 {
-	atomic_store_explicit(first_seen_at(view, place),
+	atomic_store_explicit(record,
 			      (uint64_t)generation_of(word) << 32 |
 				      (uint32_t)((uint64_t)time_ms / FIRST_SEEN_UNIT_MS),
 			      memory_order_relaxed);
+}
+
+static inline void first_seen_store(const struct view *view, uint32_t place, uint64_t word,
+				    int64_t time_ms)
+{
+	first_seen_store_at(first_seen_at(view, place), word, time_ms);
 }
 
 /* At least this long. 0 if no time has been recorded. */

@@ -74,16 +74,16 @@ void hints_add(const struct view *view, uint32_t number, uint32_t bits)
 	bits_set(&view->hints[0][number], bits);
 	mark_upwards(view, leaf_class(view, number), number);
 	if (has_classes(geometry) && slab_is_wholly_hinted(view, slab))
-		mark_upwards(view, tree_of_free_slabs(geometry),
+		mark_upwards(view, tree_of_free_slabs(geometry, leaf_class(view, number)),
 			     slab_start(geometry, slab) / LEAF_OBJECTS);
 }
 
 /* The trees share their leaves, and a slab may have been made again for another class. */
 static uint32_t hint_bits(const struct view *view, uint32_t tree, uint32_t level, uint64_t number)
 {
-	if (!level && (tree == tree_of_free_slabs(&view->geometry)
-			       ? !slab_is_wholly_hinted(view, leaf_slab(view, number))
-			       : leaf_class(view, number) != tree))
+	if (!level && tree != leaf_class(view, number) &&
+	    (tree != tree_of_free_slabs(&view->geometry, leaf_class(view, number)) ||
+	     !slab_is_wholly_hinted(view, leaf_slab(view, number))))
 		return 0;
 	return atomic_load(hint_at(view, tree, level, number));
 }
@@ -177,7 +177,11 @@ uint64_t hints_doubt(const struct view *view, uint32_t first)
 
 void hints_clear(const struct view *view, struct leaf tried, uint64_t doubted)
 {
-	doubt_confirm(&view->hints[0][tried.first / LEAF_OBJECTS], doubted, tried.bits);
+	const uint32_t opened = view->opened;
+
+	/* A word that could not be mapped has not been looked at. */
+	doubt_confirm(&view->hints[0][tried.first / LEAF_OBJECTS], doubted,
+		      tried.bits & bits_below(opened - MIN(opened, tried.first)));
 }
 
 void hints_correct(const struct view *view, struct leaf leaf)

@@ -14,7 +14,7 @@
  * - To clear a bit, raise a doubt under a new version, look at what the bit stands for, and swap.
  * - To set a bit, end any doubt first, even if the bit is set already. Go on up to the root.
  *
- * Each size class has a tree of its own above the leaves. One more tree finds wholly free slabs.
+ * Each size class has a tree of its own above the leaves. A second one finds its wholly free slabs.
  */
 #pragma once
 
@@ -41,10 +41,11 @@ static inline uint32_t leaf_pop(struct leaf *leaf)
 	return index;
 }
 
-/* With size classes: the tree that gives the first leaf of each slab whose bits are all set. */
-static inline uint32_t tree_of_free_slabs(const struct geometry *geometry)
+/* With size classes: the tree that gives the first leaf of each of its slabs whose bits are all
+ * set. */
+static inline uint32_t tree_of_free_slabs(const struct geometry *geometry, uint32_t class)
 {
-	return geometry->classes;
+	return geometry->classes + class;
 }
 
 /* The lowest leaf of a tree, from that of this index on, that has any bits. With none, it has none.

@@ -175,7 +175,7 @@ static void shape_hints(struct geometry *geometry)
 {
 	uint64_t words = geometry->limit;
 
-	geometry->hint_trees = geometry->classes + has_classes(geometry);
+	geometry->hint_trees = has_classes(geometry) ? 2 * geometry->classes : 1;
 	do {
 		words = divide_up(words, 1 << HINT_SHIFT);
 		geometry->hint_words[geometry->hint_levels++] = words;

@@ -111,8 +111,11 @@ struct header {
 	/* The slots that cannot make a barrier, or must not. Slot 0 stands for the daemon. */
 	atomic_word fencing_slots[SLOTS / 64];
 
-	/* By class: the objects of its live slabs, and how many of those are never reaped. */
+	/* By class: the objects of its live slabs, and the index below which those are never
+	 * reaped. */
 	_Atomic uint32_t live_objects[CLASSES_MAX], reserves[CLASSES_MAX];
+	/* By class, for objects that are in no magazine: the index of the last to be freed. */
+	_Atomic uint32_t warmest[CLASSES_MAX];
 	/* By class: a refill from this index on asks for growth. */
 	_Atomic uint32_t grow_marks[CLASSES_MAX];
 	/* By class: the errno, if growth failed the last time that it was needed. */

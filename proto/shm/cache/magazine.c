@@ -81,16 +81,17 @@ static ALWAYS_INLINE bool entry_free(const struct view *view, uint64_t handle, u
 }
 
 /* Returns whether it has hinted at any. Neighbours in a magazine are often in one leaf. */
-static bool entries_free(const struct view *view, struct magazine *magazine, uint64_t gate,
-			 uint32_t from, uint32_t to)
+static ALWAYS_INLINE bool entries_free(const struct view *view, struct magazine *magazine,
+				       uint64_t gate, uint32_t from, uint32_t to, bool need_no_look)
 {
+	const uint32_t opened = view->opened;
 	uint32_t leaf = 0, bits = 0;
 
 	for (uint32_t entry = from; entry < to; entry++) {
 		const uint64_t handle = word_peek(&magazine->handles[entry]);
 		const uint32_t index = handle_index(handle);
 
-		if (!entry_free(view, handle, gate))
+		if (need_no_look ? index >= opened : !entry_free(view, handle, gate))
 			continue;
 		if (bits && index / LEAF_OBJECTS != leaf) {
 			hints_add(view, leaf, bits);
@@ -107,8 +108,11 @@ static bool entries_free(const struct view *view, struct magazine *magazine, uin
 void magazine_flush(const struct view *view, struct magazine *magazine, uint32_t remaining)
 {
 	const uint32_t count = magazine_count(view, magazine);
-	const bool has_freed =
-		entries_free(view, magazine, atomic_load(&magazine->gate), remaining, count);
+	const uint64_t gate = atomic_load(&magazine->gate);
+	/* What an open magazine only lists was freed a moment ago, and a false hint does no harm.
+	 */
+	const bool has_freed = entries_free(view, magazine, gate, remaining, count,
+					    (gate & (GATE_OPEN | GATE_KEEPS)) == GATE_OPEN);
 
 	if (has_freed)
 		shortage_relieve(view);
@@ -121,7 +125,7 @@ void magazine_retire(const struct view *view, struct magazine *magazine)
 {
 	const uint64_t gate = atomic_load(&magazine->gate);
 
-	if (gate && entries_free(view, magazine, gate, 0, magazine_room(view)))
+	if (gate && entries_free(view, magazine, gate, 0, magazine_room(view), false))
 		shortage_relieve(view);
 	atomic_store(&magazine->count, 0);
 	atomic_store(&magazine->gate, 0);
@@ -198,7 +202,7 @@ bool magazine_take_back(const struct view *view, uint32_t class, uint32_t number
 
 	if (!count || (gate & GATE_KEEPS && !is_settled) || gate >> GATE_EMPTIED_SHIFT == count + 1)
 		return false;
-	if (entries_free(view, magazine, gate, 0, count))
+	if (entries_free(view, magazine, gate, 0, count, false))
 		return true;
 	if (is_settled)
 		word_swap(&magazine->gate, gate, unmarked | (count + 1) << GATE_EMPTIED_SHIFT);

@@ -27,32 +27,40 @@ uint64_t stock_live_bytes(const struct view *view, uint32_t *ret_slabs)
 	return bytes;
 }
 
+static uint32_t class_count_idle_slabs(const struct view *view, uint32_t class, uint64_t enough)
+{
+	const struct geometry *geometry = &view->geometry;
+	const uint32_t tree = tree_of_free_slabs(geometry, class);
+	uint32_t slab = slabs_for(geometry, atomic_load(&view->header->reserves[class])), count = 0;
+
+	for (struct leaf leaf;
+	     count < enough && (leaf = hints_next(view, tree, slab_start(geometry, slab))).bits;
+	     slab++) {
+		slab = leaf.first >> geometry->slab_shift;
+		if (slab_is_in_use(view, slab))
+			hints_correct_slab(view, slab);
+		else
+			count++;
+	}
+	return count;
+}
+
 uint64_t stock_idle_bytes(const struct view *view, uint32_t spared_class, uint64_t enough,
 			  uint32_t *ret_slabs)
 {
-	const struct header *header = view->header;
-	uint32_t counted[CLASSES_MAX] = { 0 };
 	uint64_t bytes = 0;
 
 	*ret_slabs = 0;
-	for_each_leaf(leaf, view, tree_of_free_slabs(&view->geometry)) {
-		const uint32_t slab = leaf.first >> view->geometry.slab_shift,
-			       class = slab_class(view, slab);
-		const struct size_class shape = size_class_of(&view->geometry, class);
+	for (uint32_t class = view->geometry.classes; class --&&bytes < enough;) {
+		uint64_t slab_size;
+		uint32_t slabs;
 
-		if (class == spared_class ||
-		    (uint64_t)header->reserves[class] + counted[class] + shape.objects >
-			    header->live_objects[class])
+		if (class == spared_class || !atomic_load(&view->header->live_objects[class]))
 			continue;
-		if (slab_is_in_use(view, slab)) {
-			hints_correct_slab(view, slab);
-			continue;
-		}
-		counted[class] += shape.objects;
-		bytes += shape.slab_size;
-		++*ret_slabs;
-		if (bytes >= enough)
-			break;
+		slab_size = size_class_of(&view->geometry, class).slab_size;
+		slabs = class_count_idle_slabs(view, class, divide_up(enough - bytes, slab_size));
+		*ret_slabs += slabs;
+		bytes += slabs * slab_size;
 	}
 	return bytes;
 }

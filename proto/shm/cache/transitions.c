@@ -13,6 +13,9 @@ void leaf_announce(const struct view *view, uint32_t leaf, uint32_t bits)
 
 void object_announce(const struct view *view, uint32_t index)
 {
+	if (view->geometry.object_size > KEPT_SIZE_MAX)
+		atomic_store_explicit(&view->header->warmest[class_of_object(view, index)], index,
+				      memory_order_relaxed);
 	leaf_announce(view, index / LEAF_OBJECTS, leaf_bit(index));
 }
 

@@ -22,12 +22,36 @@ int broadcast_join(const struct queue_view *queue, uint64_t subscription)
 	return -1;
 }
 
-uint64_t broadcast_limit(const struct queue_view *queue)
+/*
+ * With many subscribers, most looks at them find that one holds everything up. So a look ends at
+ * the first such, and the next begins there.
+ */
+static uint32_t subscription_in_turn(uint32_t first, uint32_t looked, uint32_t end)
+{
+	return first + looked < end ? first + looked : first + looked - end;
+}
+
+static uint32_t slowest_guess(const struct queue_view *queue, uint32_t end)
+{
+	const uint32_t number = atomic_load_explicit(&queue->header->slowest, memory_order_relaxed);
+
+	return number < end ? number : 0;
+}
+
+static void slowest_note(const struct queue_view *queue, uint32_t guess, uint32_t number)
+{
+	if (number != guess)
+		atomic_store_explicit(&queue->header->slowest, number, memory_order_relaxed);
+}
+
+uint64_t broadcast_limit(const struct queue_view *queue, uint64_t wanted)
 {
 	/* With `depth` messages kept, a send still has room; its trim then withdraws the oldest. */
 	uint64_t limit = queue_head(queue) + queue->options.depth + 1;
+	const uint32_t end = subscription_end(queue), first = slowest_guess(queue, end);
 
-	for (uint32_t number = 0, end = subscription_end(queue); number < end; number++) {
+	for (uint32_t looked = 0; looked < end && limit > wanted; looked++) {
+		const uint32_t number = subscription_in_turn(first, looked, end);
 		const uint64_t subscription = atomic_load(&queue->subscriptions[number]);
 		uint64_t own_limit;
 
@@ -36,17 +60,22 @@ uint64_t broadcast_limit(const struct queue_view *queue)
 		own_limit = atomic_load(&queue->progress[number].cursor) +
 			    subscription_depth(subscription);
 		limit = MIN(limit, own_limit);
+		if (limit <= wanted)
+			slowest_note(queue, first, number);
 	}
 	return limit;
 }
 
-/* The oldest position that anybody may still want. */
+/* The oldest position that anybody may still want; or any that is not above `head`, if that is. */
 static uint64_t trim_floor(const struct queue_view *queue, uint64_t reached, enum trim_kind kind,
 			   bool *ret_any_drops)
 {
+	const uint64_t head = queue_head(queue);
+	const uint32_t end = subscription_end(queue), first = slowest_guess(queue, end);
 	uint64_t floor = position_back(reached, queue->options.retain);
 
-	for (uint32_t number = 0, end = subscription_end(queue); number < end; number++) {
+	for (uint32_t looked = 0; looked < end && floor > head; looked++) {
+		const uint32_t number = subscription_in_turn(first, looked, end);
 		const uint64_t subscription = atomic_load(&queue->subscriptions[number]);
 		uint64_t next;
 
@@ -60,6 +89,8 @@ static uint64_t trim_floor(const struct queue_view *queue, uint64_t reached, enu
 			kind != TRIM_QUICKLY ? atomic_load(&queue->progress[number].cursor) : 0,
 			reached);
 		floor = MIN(floor, next);
+		if (floor <= head && kind == TRIM_FULLY)
+			slowest_note(queue, first, number);
 	}
 	return floor;
 }

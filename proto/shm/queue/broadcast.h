@@ -69,8 +69,8 @@ static inline bool message_is_still_there(const struct view *view, uint64_t sent
 
 /* Returns the number of the subscription, or -1 if all are taken. */
 int broadcast_join(const struct queue_view *queue, uint64_t subscription);
-/* The first position that a sender may not fill. */
-uint64_t broadcast_limit(const struct queue_view *queue);
+/* The first position that a sender may not fill; or any that is not above `wanted`, if that is. */
+uint64_t broadcast_limit(const struct queue_view *queue, uint64_t wanted);
 
 enum trim_kind {
 	/* For a sender that has room. It reads no cursor, and so no line that subscribers write. */

@@ -47,6 +47,7 @@ struct queue_header {
 	_Atomic uint32_t
 		joins; /* tells senders that the room which they last saw may be less now */
 	struct backlog aside[ASIDE_KINDS];
+	APART _Atomic uint32_t slowest; /* a guess at the number of that subscription */
 	APART atomic_word redeliveries; /* these three are only for people to read */
 	atomic_word abandoned;		/* messages that have failed */
 	atomic_word dropped;
@@ -186,6 +187,14 @@ static ALWAYS_INLINE bool queue_try_fill(const struct queue_view *queue, uint64_
 	return true;
 }
 
+/* After a work queue has got so many messages, which end at that position. */
+static inline void queue_call_receivers(const struct queue_view *queue, uint64_t end,
+					uint32_t count)
+{
+	if (unlikely(bell_is_armed(&queue->header->data)))
+		bell_call(&queue->header->data, &queue->event, end, count);
+}
+
 static inline bool queue_is_shut(const struct queue_view *queue)
 {
 	return unlikely(atomic_load(&queue->header->shut));
@@ -206,6 +215,12 @@ bool queue_fill_spare(const struct queue_view *queue, uint64_t handle, unsigned 
 /* For a ring that nobody uses yet: makes its first message have this position. */
 void queue_start_at(const struct queue_view *queue, uint64_t position);
 
+/* Pairs with a receiver's load of the cell, whose swap comes after this. */
+static inline void message_stage_as(atomic_word *word, uint64_t queued)
+{
+	atomic_store_explicit(word, queued, memory_order_release);
+}
+
 /* The first step of a send. With a new generation, the sender's handle matches nothing from here
  * on. */
 static ALWAYS_INLINE uint64_t message_stage(const struct queue_view *queue, uint64_t handle,
@@ -214,9 +229,7 @@ static ALWAYS_INLINE uint64_t message_stage(const struct queue_view *queue, uint
 	const uint64_t word =
 		word_advanced(handle, queue_waiting_state(queue), tag_make(slot, queue->number));
 
-	/* Pairs with a receiver's load of the cell, whose swap comes after this. */
-	atomic_store_explicit(word_at(queue->cache, handle_index(handle)), word,
-			      memory_order_release);
+	message_stage_as(word_at(queue->cache, handle_index(handle)), word);
 	return word;
 }
 

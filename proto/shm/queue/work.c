@@ -75,7 +75,7 @@ bool lease_requeue(const struct queue_view *queue, uint32_t place, uint64_t leas
 		return false;
 	}
 	atomic_fetch_add(&queue->header->redeliveries, 1);
-	bell_ring(&queue->header->data, &queue->event);
+	queue_call_receivers(queue, queue_tail(queue), 1);
 	return true;
 }
 

@@ -11,14 +11,17 @@
 #include "proto/shm/cache/lease.h"
 #include "proto/shm/queue/ring.h"
 
+static inline uint64_t note_make(const struct queue_view *queue, uint64_t position)
+{
+	return (queue->options.max_deliveries == 1 ? NOTE_NO_REPEATS : 0) |
+	       (queue->options.keep_failed ? NOTE_KEEP_FAILED : 0) | (position & NOTE_SEQUENCE);
+}
+
 /* A sender does this before each try at a cell, since the message is no longer its own after that.
  */
 static inline void message_note(const struct queue_view *queue, uint32_t place, uint64_t position)
 {
-	const uint64_t options = (queue->options.max_deliveries == 1 ? NOTE_NO_REPEATS : 0) |
-				 (queue->options.keep_failed ? NOTE_KEEP_FAILED : 0);
-
-	atomic_store_explicit(note_at(queue->cache, place), options | (position & NOTE_SEQUENCE),
+	atomic_store_explicit(note_at(queue->cache, place), note_make(queue, position),
 			      memory_order_relaxed);
 }
 

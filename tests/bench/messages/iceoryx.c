@@ -13,7 +13,9 @@ static void peer_enter(int worker)
 	if (worker)
 		iceoryx_subscribe(QUEUE_DEPTH);
 	else
-		iceoryx_publish(true);
+		iceoryx_publish(!workload.victim);
+	while (!worker && !iox_pub_has_subscribers(publisher))
+		usleep(100);
 }
 
 static inline void peer_produce(int channel, uint64_t first, size_t count)

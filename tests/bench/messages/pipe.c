@@ -34,7 +34,8 @@ static inline void peer_produce(int channel, uint64_t first, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		message_number(objects[i].data, first + i);
 		handles[i] = objects[i].handle;
-		check(slabd_offer(cache, handles[i], MESSAGE_SIZE, shared->addresses[!channel]));
+		check(slabd_offer(cache, handles[i], MESSAGE_SIZE,
+				  workload.victim ? SLABD_ANYONE : shared->addresses[!channel]));
 	}
 	CHECK(write(pipes[channel][1], handles, count * sizeof(*handles)) > 0);
 }

@@ -217,8 +217,8 @@ static void the_descriptor_is_readable_after_a_release_a_death_or_growth(void **
 		assert_true(is_readable(fd, PATIENCE_MS));
 		OK(slabd_release(cache, object.handle));
 		hear(child = spawn(release_when_told, NULL));
-		EVENTUALLY(slabd_try_acquire(cache, &object) == -ENOSPC && !is_readable(fd, 30));
-		assert_true(bell_is_armed(bell));
+		EVENTUALLY(slabd_try_acquire(cache, &object) == -ENOSPC && !is_readable(fd, 30) &&
+			   bell_is_armed(bell));
 		dies ? child_kill(child) : tell(child, 0);
 		EVENTUALLY(!bell_is_armed(bell));
 		assert_true(is_readable(fd, PATIENCE_MS));
@@ -227,6 +227,48 @@ static void the_descriptor_is_readable_after_a_release_a_death_or_growth(void **
 	children_kill_all();
 	cache_close(cache);
 	assert_in_range(count_descriptors(getpid()), 0, descriptors + 1);
+}
+
+static void a_reserve_that_ends_or_fails_leaves_its_room_at_once(void **state)
+{
+	create();
+	for (int round = 0; round < 20; round++) {
+		OK(slabd_cache_reserve(cache, MIB, 8));
+		OK(slabd_cache_reserve(cache, MIB, 0));
+		if (round % 2)
+			FAILS(slabd_cache_reserve(cache, MIB, 9), ENOSPC, "limit");
+		OK(slabd_acquire_size(cache, 64, &object));
+		OK(slabd_release(cache, object.handle));
+	}
+}
+
+static void the_slabs_that_a_reserve_mapped_stay_while_others_are_held(void **state)
+{
+	struct slabd_object objects[8];
+
+	create();
+	OK(slabd_cache_reserve(cache, MIB, 4));
+	for (size_t i = 0; i < ARRAY_SIZE(objects); i++)
+		OK(slabd_acquire_size(cache, MIB, &objects[i]));
+	OK(slabd_release_bulk(cache, objects, 4));
+	assert_int_equal(objects_after_a_shrink(), 8);
+}
+
+static void the_descriptor_needs_no_daemon_and_serves_every_kind_of_acquire(void **state)
+{
+	int fd;
+
+	cache = CREATE("c", .object_size = 64, .limit = 1);
+	object = acquire(cache);
+	assert_sound("c");
+	kill(fixture.daemon, SIGSTOP);
+	fd = slabd_cache_fd(cache);
+	assert_true(fd >= 0 && is_readable(fd, PATIENCE_MS));
+	EVENTUALLY(slabd_acquire(cache, &(struct slabd_object){ 0 }) == -ENOSPC &&
+		   !is_readable(fd, 0));
+	OK(slabd_release(cache, object.handle));
+	assert_true(is_readable(fd, PATIENCE_MS));
+	kill(fixture.daemon, SIGCONT);
 }
 
 int main(void)
@@ -239,6 +281,9 @@ int main(void)
 		TEST(reserves_add_up_stay_mapped_and_end_with_their_attachment),
 		TEST(another_class_cannot_take_a_reserve),
 		TEST(the_descriptor_is_readable_after_a_release_a_death_or_growth),
+		TEST(a_reserve_that_ends_or_fails_leaves_its_room_at_once),
+		TEST(the_slabs_that_a_reserve_mapped_stay_while_others_are_held),
+		TEST(the_descriptor_needs_no_daemon_and_serves_every_kind_of_acquire),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
