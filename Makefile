@@ -19,6 +19,8 @@ SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DSLABD_VERSION='"$(VERSION)"' -I. -Iclient/include
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZER) -pthread -fPIC -fno-semantic-interposition \
 	-MMD -MP $(CPPFLAGS) $(CFLAGS) $(OBJECT_FLAGS)
+COMPILE_CPP = $(CXX) -std=c++17 -pedantic -Wall -Wextra -Wshadow $(if $(WERROR),-Werror) $(SANITIZER) -pthread \
+	-Iclient/include $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 LINK = $(CC) $(SANITIZER) -pthread $(CFLAGS) $(LDFLAGS)
 
 BUILD_PACKAGES := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libinih-dev \
@@ -41,7 +43,14 @@ MAKEFLAGS += --no-print-directory
 # For the targets that install packages first, and then build in a make of their own.
 SUBMAKE = $(MAKE) -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-all: $(BUILD)/slabd $(BUILD)/slabctl $(BUILD)/libslabd.so $(BUILD)/libslabd.a $(EXAMPLES)
+# The elements are built if GStreamer's headers are there. gst-launch-1.0 cannot load a sanitized plugin.
+GSTREAMER_PACKAGES := pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
+GSTREAMER_MODULES := gstreamer-base-1.0 gstreamer-video-1.0 gstreamer-audio-1.0 gio-2.0
+GSTREAMER_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(GSTREAMER_MODULES)))
+PLUGIN := $(if $(SANITIZE),,$(shell pkg-config --exists $(GSTREAMER_MODULES) 2>/dev/null && \
+	echo $(BUILD)/gstreamer-1.0/libgstslabd.so))
+
+all: $(BUILD)/slabd $(BUILD)/slabctl $(BUILD)/libslabd.so $(BUILD)/libslabd.a $(EXAMPLES) $(PLUGIN)
 
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -93,6 +102,12 @@ $(BUILD)/libslabd.a: $(LIBRARY)
 $(BUILD)/libslabd-internal.a: $(LIBRARY)
 	rm -f $@ && $(AR) qcs $@ $^
 
+$(BUILD)/obj/client/gstreamer/%.o: OBJECT_FLAGS = $(GSTREAMER_FLAGS) -fvisibility=hidden
+
+$(BUILD)/gstreamer-1.0/libgstslabd.so: $(call objects,client/gstreamer/*.c) $(BUILD)/libslabd.so
+	@mkdir -p $(@D)
+	$(LINK) -shared $(filter %.o,$^) -L$(BUILD) -lslabd $$(pkg-config --libs $(GSTREAMER_MODULES)) -o $@
+
 $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(BUILD)/libslabd.so
 	@mkdir -p $(@D)
 	$(LINK) $< $(USE_SHARED) $(LDLIBS) -o $@
@@ -100,6 +115,11 @@ $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(BUILD)/libslabd.so
 # These need FFmpeg's libraries, so they are built only on request and for the tests.
 $(BUILD)/examples/decoder: LDLIBS += -lavformat -lavcodec -lavutil
 $(BUILD)/examples/avbuffer: LDLIBS += -lavutil
+
+# This needs a C++ compiler, so it too is built only on request and for the tests.
+$(BUILD)/examples/words: client/examples/words.cpp client/include/slabd.hpp $(BUILD)/libslabd.so
+	@mkdir -p $(@D)
+	$(COMPILE_CPP) $< $(USE_SHARED) -o $@
 
 demo:
 	@tests/support/need-packages $(BUILD_PACKAGES)
@@ -123,7 +143,8 @@ INSTALL_TEXT = install -D -m 644 /dev/stdin
 
 install: all $(MAN_PAGES)
 	install -D -t $(DESTDIR)$(BINDIR) $(BUILD)/slabd $(BUILD)/slabctl
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(wildcard client/include/*.h)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(wildcard client/include/*)
+	$(if $(PLUGIN),install -D -m 644 -t $(DESTDIR)$(LIBDIR)/gstreamer-1.0 $(PLUGIN))
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/$(SONAME) $(BUILD)/libslabd.a
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libslabd.so
 	$(FILL_IN) client/lib/slabd.pc.in | $(INSTALL_TEXT) $(DESTDIR)$(LIBDIR)/pkgconfig/slabd.pc
@@ -152,7 +173,7 @@ install: all $(MAN_PAGES)
 DEB_DIRECTORY ?= build/deb
 
 deb:
-	@tests/support/need-packages $(BUILD_PACKAGES) build-essential debhelper pkgconf
+	@tests/support/need-packages $(BUILD_PACKAGES) $(GSTREAMER_PACKAGES) build-essential debhelper pkgconf
 	systemd/make-deb $(VERSION) $(DEB_DIRECTORY)
 
 clean:

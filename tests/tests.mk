@@ -1,7 +1,8 @@
 include tests/python/python.mk
+include tests/gstreamer/gstreamer.mk
 
 TEST_PACKAGES := $(BUILD_PACKAGES) $(PYTHON_PACKAGES) python3-pytest ffmpeg libavformat-dev varlink-go git \
-	 libcmocka-dev pkg-config g++ socat jq systemd util-linux procps tmux zsh
+	 libcmocka-dev pkg-config g++ socat jq systemd util-linux procps tmux zsh $(GSTREAMER_TEST_PACKAGES)
 TEST_SOURCES := $(wildcard tests/integration/*/*.c tests/unit/*.c tests/crash/*.c tests/service/*.c)
 # The shim that injects faults replaces malloc(), as a sanitizer does.
 TEST_SOURCES += $(if $(SANITIZE),,tests/faults/every_call.c)
@@ -35,6 +36,14 @@ $(BUILD)/tests/unit/store: $(call objects,daemon/systemd/store.c daemon/store/ke
 run/%: $(BUILD)/tests/% all
 	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) $<
 
+# "make CXX=clang++ BUILD=build/clang run/cpp" tries the other compiler.
+$(BUILD)/tests/cpp/owners: tests/cpp/owners.cpp client/include/slabd.hpp $(BUILD)/libslabd.a
+	@mkdir -p $(@D)
+	$(COMPILE_CPP) $< $(BUILD)/libslabd.a -lcmocka -ljansson -o $@
+
+run/cpp: $(BUILD)/tests/cpp/owners $(BUILD)/examples/words $(BUILD)/slabd
+	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) slabd -- $<
+
 # These need root, and say so without it.
 run/service/%: $(BUILD)/tests/service/% all $(if $(SANITIZE),,$(BUILD)/tests/faults/shim.so)
 	@$(TEST_ENVIRONMENT) timeout $(TEST_TIMEOUT) tests/support/user-manager $<
@@ -45,7 +54,7 @@ run/supervised/%: $(BUILD)/tests/service/% all $(if $(SANITIZE),,$(BUILD)/tests/
 
 # Tests mostly wait, so several run at once; the one that waits for the real timer goes first.
 run-tests: run/integration/daemon/default_timer run/crash/every_instruction run/crash/queue_instructions \
-	$(if $(SANITIZE),,run/service/restart run/python) run/supervised/restart run/supervised/queues \
+	$(if $(SANITIZE),,run/service/restart run/python run/gstreamer) run/cpp run/supervised/restart run/supervised/queues \
 	$(patsubst tests/%.c,run/%,$(TEST_SOURCES))
 
 test:
@@ -53,7 +62,7 @@ test:
 	+@$(SUBMAKE) all $(TESTS)
 	+@$(MAKE) -s -k -j4 -Otarget run-tests
 
-C_FILES = $(shell find proto daemon client tests -name '*.[ch]' -o -name '*.cpp')
+C_FILES = $(shell find proto daemon client tests -name '*.[ch]' -o -name '*.[ch]pp')
 SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci client proto tests systemd)
 
 format:
@@ -77,8 +86,9 @@ lint: lint-tools
 	shellcheck $(SCRIPTS) client/cli/completion.bash
 	printf '%s\n' $(filter-out $(if $(wildcard $(ZENOH)),,%/zenoh.c),$(filter %.c,$(C_FILES))) | \
 		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
-		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS) -isystem $(ZENOH)/include \
+		$(filter-out -include rte_config.h,$(DPDK_FLAGS)) $(ICEORYX_FLAGS) $(GSTREAMER_FLAGS) -isystem $(ZENOH)/include \
 		-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+	clang-tidy --quiet tests/cpp/owners.cpp client/examples/words.cpp -- -std=c++17 -Iclient/include -fno-caret-diagnostics
 
 abi:
 	@tests/support/need-packages $(BUILD_PACKAGES) abigail-tools
@@ -90,7 +100,7 @@ arm64:
 	@tests/support/need-packages $(BUILD_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	+@$(SUBMAKE) CC=aarch64-linux-gnu-gcc BUILD=build/arm64 \
 		CPPFLAGS="-idirafter /usr/include -idirafter /usr/include/$$(gcc -dumpmachine)" \
-		$(patsubst %.c,build/arm64/obj/%.o,$(filter-out client/python/% client/examples/% tests/%,$(filter %.c,$(C_FILES))))
+		$(patsubst %.c,build/arm64/obj/%.o,$(filter-out client/python/% client/gstreamer/% client/examples/% tests/%,$(filter %.c,$(C_FILES))))
 
 include tests/compat/compat.mk
 include tests/rules/rules.mk

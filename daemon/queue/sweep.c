@@ -204,7 +204,8 @@ static void queue_forget_the_dead(struct queue *queue)
 			       sizeof(queue->dead_sender));
 			queue->end_at_senders_death = queue_end(view);
 		}
-		roles->senders = roles->receivers = roles->pollers = roles->at_end = 0;
+		roles->senders = roles->receivers = roles->at_end = 0;
+		roles->pollers[0] = roles->pollers[1] = 0;
 	}
 }
 

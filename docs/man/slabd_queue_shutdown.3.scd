@@ -32,7 +32,8 @@ thread which received or last extended it waits in a slabd call. A bulk receive 
 inherits the setting, and 0 turns it off. Each message then costs two system calls.
 
 *slabd\_queue\_get\_stats*() asks the daemon how many messages are _waiting_, _leased_ and _failed_, and how
-many attachments are _senders_ and _receivers_. Set _struct\_size_ first.
+many attachments are _senders_ and _receivers_. In a broadcast, _receivers_ counts the subscribers. An attachment is a sender from its first send,
+which may be a *slabd\_send\_bulk*() of no objects. Set _struct\_size_ first.
 
 # ERRORS
 

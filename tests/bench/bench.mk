@@ -21,7 +21,7 @@ COMPILE_PEER = @mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) $(PEER_FLAGS) $<
 INSTALLED := $(abspath $(BUILD))/installed/usr
 USE_INSTALLED := -L$(INSTALLED)/lib -lslabd -Wl,-rpath,$(INSTALLED)/lib
 
-$(INSTALLED)/lib/libslabd.so: $(BUILD)/libslabd.so $(BUILD)/slabd | all
+$(INSTALLED)/lib/libslabd.so: $(BUILD)/libslabd.so $(BUILD)/slabd $(PLUGIN) | all
 	+@$(MAKE) -s install DESTDIR=$(dir $(INSTALLED)) PREFIX=/usr LIBDIR=/usr/lib BINDIR=/usr/bin
 
 USING_SLABD := $(addprefix $(BUILD)/,peers/slabd peers/inline messages/slabd messages/pipe)

@@ -20,7 +20,7 @@ from report import print_results
 HERE = Path(__file__).parent
 # Each prints its figures as JSON lines, of a table, a row, a column and a value.
 PROGRAMS = ["latency", "reclaim", "responsiveness", "full", "classes", "crowd", "scale.py",
-            "arrays.py", "loader.py", "executor.py"]
+            "arrays.py", "loader.py", "executor.py", "gstreamer.py"]
 # A cache line is quicker than this between CPUs that share an L3, and slower between others.
 NEAR_NS = 150
 # A probe that finds this much of the best that the run has seen has had a core to itself.
@@ -118,6 +118,10 @@ class Bench:
         if name == "scale.py":
             command = ["--supervise", "--config", HERE / "scale.conf", *command,
                        self.build / "examples/holder"]
+        if name == "gstreamer.py":
+            libraries = self.build.resolve() / "installed/usr/lib"
+            command[1:1] = ["env", f"LD_LIBRARY_PATH={libraries}",
+                            f"GST_PLUGIN_PATH={libraries}/gstreamer-1.0"]
         tables = {}
         output = subprocess.check_output([self.daemon, *command, *["--brief"] * self.brief])
         for table, row, column, value in map(json.loads, output.splitlines()):

@@ -30,6 +30,7 @@ USES: dict[str, list[str]] = {
     "client/lib": ["proto/shm/queue", "proto/varlink"],
     "client/cli": ["proto/shm/queue", "proto/varlink"],
     "client/python": ["client/lib"],
+    "client/gstreamer": [],
     "client/examples": [],
 }
 # A cache's life calls on its memory, its peers and its queues, and those work on a struct cache.

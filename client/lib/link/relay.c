@@ -56,6 +56,8 @@ static void crew_await_message(struct relay *relay, bool is_warm)
 		left_to_another = has_message_at(queue, head) ? head : UINT64_MAX;
 		crew_sleep(bell, &member, left_to_another == head ? STANDBY_NAP_US : SLEEP_US);
 	}
+	/* The signal answers every request so far, since the poller then looks and asks again. */
+	relay->is_wanted = false;
 	bell_event_signal(&relay->event);
 	crew_leave(bell, &member);
 }
@@ -76,7 +78,8 @@ static void *relay_in_crew(void *argument)
 		}
 		crew_await_message(relay, is_warm);
 		is_warm = true;
-		futex_wait(&relay->is_wanted, false, STANDBY_NAP_US);
+		if (!relay->is_stopping)
+			futex_wait(&relay->is_wanted, false, STANDBY_NAP_US);
 		if (!relay->is_wanted && has_message_at(queue, queue_head(queue))) {
 			atomic_store(&relay->source.bell->told, 0);
 			queue_call_receivers(queue, queue_head(queue) + 1, 1);

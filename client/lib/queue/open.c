@@ -179,6 +179,7 @@ int slabd_queue_get_stats(slabd_queue *queue, struct slabd_queue_stats *ret)
 	};
 	json_auto_t *reply = NULL;
 	const json_t *counts;
+	uint64_t receivers;
 	int r = queue_ensure(queue);
 
 	if (r < 0) {
@@ -187,14 +188,16 @@ int slabd_queue_get_stats(slabd_queue *queue, struct slabd_queue_stats *ret)
 	}
 	r = link_call(queue->cache->daemon, &call, &reply);
 	counts = json_object_get(reply, "queue");
+	receivers = queue->view.options.broadcast
+			    ? json_array_size(json_object_get(counts, "subscribers"))
+			    : (uint64_t)field_integer(counts, "receivers");
 	return r
 		       ?: struct_export(ret,
 					&(struct slabd_queue_stats){
 						sizeof(*ret), field_integer(counts, "waiting"),
 						field_integer(counts, "leased"),
 						field_integer(counts, "failed"),
-						field_integer(counts, "senders"),
-						field_integer(counts, "receivers") },
+						field_integer(counts, "senders"), receivers },
 					"slabd_queue_stats");
 }
 

@@ -5,8 +5,8 @@
 /* It counts itself first, so that two who come at once do not both take the last place. */
 int queue_open_poller(slabd_queue *queue, enum direction direction)
 {
-	_Atomic uint16_t *own = &queue->view.roles[slot_of(queue->cache->peer)].pollers;
 	const bool has_crew = queue_has_crew(queue, direction);
+	_Atomic uint16_t *own = &queue->view.roles[slot_of(queue->cache->peer)].pollers[has_crew];
 	const struct relay_source source = { queue_bell(queue, direction),
 					     has_crew ? &queue->view : NULL };
 	uint32_t count = 0;
@@ -14,7 +14,7 @@ int queue_open_poller(slabd_queue *queue, enum direction direction)
 
 	atomic_fetch_add(own, 1);
 	for (uint32_t slot = 1; slot < SLOTS; slot++)
-		count += atomic_load(&queue->view.roles[slot].pollers);
+		count += atomic_load(&queue->view.roles[slot].pollers[has_crew]);
 	r = poller_open(&queue->pollers[direction], &queue->view.event,
 			count > (has_crew ? RECEIVERS_WITHOUT_RELAY : POLLERS_WITHOUT_RELAY) ||
 					!kept_fd_is_ours(&queue->view.event)
@@ -93,5 +93,7 @@ void queue_drop_roles(slabd_queue *queue)
 	for (int direction = 0; direction < DIRECTIONS; direction++)
 		if (queue->pollers[direction].epoll_fd >= 0 &&
 		    !queue->pollers[direction].relay.process)
-			atomic_fetch_sub(&queue->view.roles[slot_of(queue->peer)].pollers, 1);
+			atomic_fetch_sub(&queue->view.roles[slot_of(queue->peer)]
+						  .pollers[queue_has_crew(queue, direction)],
+					 1);
 }

@@ -54,7 +54,8 @@ struct slabd_queue {
 	_Atomic uint32_t stream_probe; /* counts waits down to the next try of standing back; 0 in a
 					  stream */
 	_Atomic bool is_warm;	       /* its last wait ended with a message */
-	_Atomic bool is_in_a_rush;     /* and was short */
+	_Atomic int64_t nap_us;	       /* of a subscriber in a crowd */
+	_Atomic int32_t waits_without_nap;
 	struct spin_backoff {
 		_Atomic int32_t waits_left, period;
 	} backoffs[DIRECTIONS];

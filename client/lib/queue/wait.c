@@ -21,6 +21,8 @@
 #define WAKE_UP_COST_US 16
 #define CROWD_NAP_MIN_US 200
 #define NAPS_A_RUSH 3
+#define NAP_SHRINKAGE 32
+#define WAITS_AFTER_A_NAP_IN_VAIN 64
 #define BACKOFF_WAITS_MAX 1023
 /* A receiver that waits for the end spends no more than this part of its time on looking. */
 #define PAUSES_A_SCAN 50
@@ -305,30 +307,46 @@ static int queue_sleep_in_crew(slabd_queue *queue, struct queue_wait *wait, int6
 /*
  * To wake a crowd of subscribers takes so long that a stream's sender gets out only one message for
  * each round. So in a stream each stays away for about as long as a round takes, and then finds
- * many.
+ * many. One that drops messages never does, since it would miss more.
  */
-static int64_t crowd_nap_us(const struct queue_view *view)
+static void crowd_consider_nap(slabd_queue *queue, const struct queue_wait *wait)
 {
 	static _Atomic int cpus;
-	int64_t nap_us;
+	const int64_t round_us =
+		(int64_t)atomic_load(&queue->view.header->data.last_woken) * WAKE_UP_COST_US;
 
-	if (subscription_end(view) * WAKE_UP_COST_US < CROWD_NAP_MIN_US)
-		return 0;
+	if (round_us < CROWD_NAP_MIN_US || subscription_drops(queue->subscription.word))
+		return;
 	if (!cpus)
 		cpus = get_nprocs();
-	nap_us = subscription_end(view) * WAKE_UP_COST_US / cpus;
-	return nap_us < CROWD_NAP_MIN_US ? 0 : nap_us;
+	if (queue->waits_without_nap > 0)
+		queue->waits_without_nap--;
+	else if (now_us() - wait->started_us < NAPS_A_RUSH * round_us / cpus)
+		queue->nap_us = round_us / cpus;
+}
+
+/* Naps grow shorter, so that before long the crowd is on the bell, and is counted again. */
+static int crowd_nap(slabd_queue *queue, int64_t nap_us)
+{
+	queue_ring_other_side(queue, RECEIVING);
+	if (futex_wait_cancellably(&(_Atomic uint32_t){ 0 }, 0, nap_us) == -EINTR)
+		return fail_interrupted(queue);
+	if (queue_has_messages(queue, 2)) {
+		queue->nap_us = nap_us - nap_us / NAP_SHRINKAGE;
+	} else {
+		queue->nap_us = 0;
+		queue->waits_without_nap = WAITS_AFTER_A_NAP_IN_VAIN;
+	}
+	return 0;
 }
 
 void queue_wait_end(slabd_queue *queue, struct queue_wait *wait, bool has_received)
 {
 	const struct queue_view *view = &queue->view;
-	const int64_t nap_us = has_received && wait->started_us ? crowd_nap_us(view) : 0;
 
 	atomic_store_explicit(&queue->is_warm, has_received, memory_order_relaxed);
-	atomic_store_explicit(&queue->is_in_a_rush,
-			      nap_us && now_us() - wait->started_us < NAPS_A_RUSH * nap_us,
-			      memory_order_relaxed);
+	if (has_received && wait->has_slept && view->options.broadcast)
+		crowd_consider_nap(queue, wait);
 	if (crew_leave(&view->header->data, &wait->member) && queue_has_messages(queue, 1))
 		queue_call_receivers(view, queue_head(view) + 1, 1);
 }
@@ -406,7 +424,7 @@ static COLD int queue_await_end(slabd_queue *queue, enum direction direction,
 int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait *wait)
 {
 	struct bell *bell = queue_bell(queue, direction);
-	int64_t now, round_end;
+	int64_t now, round_end, nap_us;
 	uint32_t armed = 0;
 	bool spinning;
 	int r;
@@ -431,15 +449,9 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 	}
 	now = now_us();
 	wait_begin(queue, wait, now);
-	if (direction == RECEIVING && now < wait->deadline_us && !queue->view.options.spin_us &&
-	    atomic_exchange(&queue->is_in_a_rush, false)) {
-		queue_ring_other_side(queue, direction);
-		return futex_wait_cancellably(
-			       &(_Atomic uint32_t){ 0 }, 0,
-			       MIN(crowd_nap_us(&queue->view), wait->deadline_us - now)) == -EINTR
-			       ? fail_interrupted(queue)
-			       : 0;
-	}
+	nap_us = MIN(atomic_load(&queue->nap_us), wait->deadline_us - now);
+	if (direction == RECEIVING && nap_us >= CROWD_NAP_MIN_US && !queue->view.options.spin_us)
+		return crowd_nap(queue, nap_us);
 	round_end = MIN(wait->deadline_us, now + CHECK_INTERVAL_MS * INT64_C(1000));
 	spinning = now < wait->spin_end_us;
 	if (spinning) {
@@ -465,6 +477,7 @@ int queue_await(slabd_queue *queue, enum direction direction, struct queue_wait 
 	pthread_testcancel();
 	if (spinning)
 		return 0;
+	wait->has_slept = true;
 	return queue_has_crew(queue, direction) ? queue_sleep_in_crew(queue, wait, round_end - now)
 						: queue_sleep(queue, bell, armed, round_end - now);
 }

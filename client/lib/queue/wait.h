@@ -6,7 +6,7 @@
 /* One call's wait, which may have several rounds. Start with the timeout and zeros. */
 struct queue_wait {
 	int timeout_ms;
-	bool in_bulk, begun;
+	bool in_bulk, begun, has_slept;
 	int64_t started_us, deadline_us, spin_end_us;
 	struct crew_member member;
 };

@@ -56,7 +56,8 @@ struct queue_header {
 /* By slot: how many of the attachment's slabd_queues have sent, have received, and watch the
  * eventfd. */
 struct queue_roles {
-	_Atomic uint16_t senders, receivers, pollers;
+	_Atomic uint16_t senders, receivers;
+	_Atomic uint16_t pollers[2]; /* the second counts those of a crew */
 	_Atomic uint16_t at_end; /* not 0 if the attachment has found the queue shut and empty */
 };
 

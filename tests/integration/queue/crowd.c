@@ -14,7 +14,7 @@ static struct slabd_message message;
 
 static void make(void)
 {
-	cache = CREATE("c", .object_size = 64, .limit = 4096, .reserve = 4096);
+	cache = CREATE("c", .object_size = 64, .limit = 4096, .reserve = 4096, .max_readers = 128);
 	jobs = QUEUE(cache, "jobs");
 	answers = QUEUE(cache, "answers");
 }
@@ -272,6 +272,48 @@ static void the_large_object_that_was_freed_last_is_used_first(void **state)
 	}
 }
 
+static void senders_descriptors_cost_a_lone_receiver_no_thread(void **state)
+{
+	make();
+	for (int i = 0; i < 3; i++)
+		assert_true(slabd_queue_fd(queue_open(cache, "jobs"), POLLOUT) >= 0);
+	assert_true(slabd_queue_fd(jobs, POLLIN) >= 0);
+	assert_false(jobs->pollers[RECEIVING].relay.process);
+}
+
+static void answer_each_broadcast(void *unused)
+{
+	slabd_queue *all;
+	int naps = 0;
+
+	REQUIRE(slabd_queue_open(cache, "all", &all) == 0 && slabd_queue_subscribe(all, 0, 0) == 0);
+	tell(parent, 0);
+	for (int i = 0; i < 200; i++) {
+		REQUIRE(slabd_receive(all, -1, &message) == 0);
+		naps += all->nap_us != 0;
+		REQUIRE(slabd_release(cache, message.object.handle) == 0 &&
+			send_number(cache, answers, i, 0) == 0);
+	}
+	tell(parent, naps);
+}
+
+static void subscribers_that_do_not_sleep_are_no_crowd(void **state)
+{
+	struct child active;
+	slabd_queue *all;
+
+	make();
+	all = QUEUE(cache, "all", BROADCAST);
+	for (int i = 0; i < 100; i++)
+		subscriber(cache, "all", 1, SLABD_DROP_OLDEST);
+	hear(active = spawn(answer_each_broadcast, NULL));
+	for (int i = 0; i < 200; i++) {
+		OK(send_number(cache, all, i, 0));
+		expect_number(cache, answers, i);
+	}
+	assert_int_equal(hear(active), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -281,6 +323,8 @@ int main(void)
 		TEST(runs_of_several_senders_and_receivers_keep_each_senders_order),
 		TEST(positions_pass_two_to_the_31st_and_32nd),
 		TEST(the_large_object_that_was_freed_last_is_used_first),
+		TEST(senders_descriptors_cost_a_lone_receiver_no_thread),
+		TEST(subscribers_that_do_not_sleep_are_no_crowd),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
