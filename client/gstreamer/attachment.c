@@ -6,9 +6,10 @@
 
 /* Pages suit any alignment that an element asks for in practice. */
 #define OBJECT_ALIGN 4096
-/* One object may be in every cell of a stream, and each source may have several borrows of it. */
+/* Each source may have several borrows of one object, which may also wait in the stream several
+ * times. */
 #define READERS_A_SOURCE (LENT_MAX + 1)
-#define READERS_BESIDES (STREAM_DEPTH + 4)
+#define READERS_BESIDES (LOSSLESS_DEPTH + 4)
 /* A wait for the daemon cannot be interrupted, so once the cache is open those are short. */
 #define DAEMON_TIMEOUT_MS 1000
 

@@ -7,8 +7,11 @@
 #include <gst/gst.h>
 #include <slabd.h>
 
-/* A subscriber may be so many messages behind, and a source that drops lends so many downstream. */
-#define STREAM_DEPTH 16
+/* Muxers and payloaders send hundreds of buffers at once. backlog.h bounds their bytes. */
+#define STREAM_DEPTH 4096
+/* A lossless source holds the sink back once it is so many buffers behind. */
+#define LOSSLESS_DEPTH 16
+/* A source that drops lends so many buffers downstream. */
 #define LENT_MAX 4
 #define SOURCES_DEFAULT 32
 #define SOURCES_MAX 200

@@ -4,6 +4,7 @@
 #include <gst/audio/audio.h>
 #include <poll.h>
 
+#include "backlog.h"
 #include "record.h"
 #include "stream.h"
 
@@ -20,7 +21,9 @@ struct _GstSlabdSink { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-
 	struct stream stream;
 	guint wait_for_readers;
 
+	GstClockTimeDiff postponement; /* what it has added to its ts-offset */
 	guint64 run, number;
+	struct backlog *backlog;
 	gchar *caps_text;
 	guint64 caps_number; /* 0 until they have been sent */
 	GstVideoInfo video;  /* its format is unknown unless the caps are of raw video */
@@ -49,8 +52,7 @@ static gboolean sink_claim_stream(GstSlabdSink *sink)
 	struct stream *stream = &sink->stream;
 	struct slabd_queue_stats stats = { sizeof(stats) };
 	const gboolean is_first_here = stream_swap_sink(stream, NULL, sink);
-	int r = slabd_send_bulk(stream->buffers, NULL, 0, 0)
-			?: slabd_queue_subscribe(stream->caps, 1, SLABD_DROP_OLDEST);
+	int r = slabd_send_bulk(stream->buffers, NULL, 0, 0);
 
 	for (int looks = 0; is_first_here && r == 0 && looks < OTHER_SINK_LOOKS; looks++) {
 		r = slabd_queue_get_stats(stream->buffers, &stats);
@@ -84,10 +86,21 @@ static gboolean sink_start(GstBaseSink *base)
 	return TRUE;
 }
 
+/* A time that is not live must not run on while the sink waits for readers, or a flood would
+ * follow. */
+static void sink_postpone(GstSlabdSink *sink, GstClockTimeDiff time)
+{
+	GstBaseSink *base = GST_BASE_SINK(sink);
+
+	gst_base_sink_set_ts_offset(base, gst_base_sink_get_ts_offset(base) + time);
+	sink->postponement += time;
+}
+
 static gboolean sink_stop(GstBaseSink *base)
 {
 	GstSlabdSink *sink = GST_SLABD_SINK(base);
 
+	sink_postpone(sink, -sink->postponement);
 	sink_close(sink);
 	g_clear_pointer(&sink->caps_text, g_free);
 	return TRUE;
@@ -113,6 +126,11 @@ static GstFlowReturn sink_wait(GstSlabdSink *sink, int fd, int timeout_ms)
 		       : gst_base_sink_wait_preroll(GST_BASE_SINK(sink));
 }
 
+static GstClockTimeDiff sink_running_time(GstSlabdSink *sink)
+{
+	return (GstClockTimeDiff)monotonic_now() - stream_origin(&sink->stream);
+}
+
 static GstFlowReturn sink_await_readers(GstSlabdSink *sink)
 {
 	struct slabd_queue_stats stats = { sizeof(stats) };
@@ -120,6 +138,8 @@ static GstFlowReturn sink_await_readers(GstSlabdSink *sink)
 	guint wanted = 0;
 
 	while (!sink->number && flow == GST_FLOW_OK) {
+		const GstClockTimeDiff before = sink_running_time(sink);
+		gboolean is_live = FALSE;
 		int r;
 
 		g_object_get(sink, "wait-for-readers", &wanted, NULL);
@@ -129,22 +149,11 @@ static GstFlowReturn sink_await_readers(GstSlabdSink *sink)
 		if (r == 0 && stats.receivers >= wanted)
 			break;
 		flow = sink_wait(sink, -1, LOOK_INTERVAL_MS);
+		gst_base_sink_query_latency(GST_BASE_SINK(sink), NULL, &is_live, NULL, NULL);
+		if (flow == GST_FLOW_OK && !is_live)
+			sink_postpone(sink, sink_running_time(sink) - before);
 	}
 	return flow;
-}
-
-/*
- * A busy queue never asks whether its cache has been lost, and new sources would then wait in the
- * next cache for ever. The queue of caps stands still, so a receive from that does ask.
- */
-static GstFlowReturn sink_check_cache(GstSlabdSink *sink)
-{
-	struct slabd_message own;
-	int r;
-
-	while ((r = slabd_receive(sink->stream.caps, 0, &own)) == 0)
-		slabd_release(sink->stream.attachment->cache, own.object.handle);
-	return r == -EIDRM ? sink_handle_error(sink, r) : GST_FLOW_OK;
 }
 
 /* While a lossless source has messages to take, room will come. Otherwise it may never. */
@@ -245,14 +254,18 @@ static struct record record_begin(GstSlabdSink *sink, enum record_kind kind)
 static struct record record_of(GstSlabdSink *sink, GstBuffer *buffer)
 {
 	const GstVideoMeta *meta = gst_buffer_get_video_meta(buffer);
-	const GstClockTimeDiff origin = stream_origin(&sink->stream);
+	const GstClockTimeDiff origin =
+		stream_origin(&sink->stream) + gst_base_sink_get_ts_offset(GST_BASE_SINK(sink));
 	struct record record = record_begin(sink, RECORD_BUFFER);
 
 	record.flags = GST_BUFFER_FLAGS(buffer) &
 		       ~(GST_BUFFER_FLAG_TAG_MEMORY | (GST_MINI_OBJECT_FLAG_LAST - 1));
 	record.pts = time_to_monotonic(sink, GST_BUFFER_PTS(buffer), origin);
 	record.dts = time_to_monotonic(sink, GST_BUFFER_DTS(buffer), origin);
-	record.duration = GST_BUFFER_DURATION(buffer);
+	record.duration = GST_BUFFER_DURATION_IS_VALID(buffer)
+				  ? (guint64)((double)GST_BUFFER_DURATION(buffer) /
+					      ABS(GST_BASE_SINK(sink)->segment.rate))
+				  : GST_CLOCK_TIME_NONE;
 	record.offset = GST_BUFFER_OFFSET(buffer);
 	record.offset_end = GST_BUFFER_OFFSET_END(buffer);
 	if (GST_VIDEO_INFO_FORMAT(&sink->video) == GST_VIDEO_FORMAT_UNKNOWN)
@@ -314,8 +327,8 @@ static GstFlowReturn sink_try_render(GstSlabdSink *sink, GstBuffer *buffer)
 	struct slabd_object clone;
 	struct record record;
 
-	if (flow == GST_FLOW_OK)
-		flow = sink_check_cache(sink);
+	if (flow == GST_FLOW_OK && stream_is_lost(&sink->stream))
+		flow = sink_handle_error(sink, -EIDRM);
 	if (flow == GST_FLOW_OK && !sink->caps_number)
 		flow = sink_send_caps(sink);
 	if (flow != GST_FLOW_OK)
@@ -354,7 +367,21 @@ static GstFlowReturn sink_persist(GstSlabdSink *sink,
 
 static GstFlowReturn sink_render(GstBaseSink *base, GstBuffer *buffer)
 {
-	return sink_persist(GST_SLABD_SINK(base), sink_try_render, buffer);
+	GstSlabdSink *sink = GST_SLABD_SINK(base);
+	const GstFlowReturn flow = sink_persist(sink, sink_try_render, buffer);
+
+	if (flow == GST_FLOW_OK)
+		slabd_queue_trim(sink->stream.buffers, backlog_add(sink->backlog, monotonic_now(),
+								   gst_buffer_get_size(buffer)));
+	return flow;
+}
+
+/* A seek starts the running time again. */
+static gboolean sink_event(GstBaseSink *base, GstEvent *event)
+{
+	if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP)
+		sink_postpone(GST_SLABD_SINK(base), -GST_SLABD_SINK(base)->postponement);
+	return GST_BASE_SINK_CLASS(gst_slabd_sink_parent_class)->event(base, event);
 }
 
 static GstFlowReturn sink_wait_event(GstBaseSink *base, GstEvent *event)
@@ -441,6 +468,7 @@ static void sink_get_property(GObject *object, guint id, GValue *value, GParamSp
 
 static void sink_finalize(GObject *object)
 {
+	g_free(GST_SLABD_SINK(object)->backlog);
 	stream_finalize(&GST_SLABD_SINK(object)->stream);
 	G_OBJECT_CLASS(gst_slabd_sink_parent_class)->finalize(object);
 }
@@ -470,6 +498,7 @@ static void gst_slabd_sink_class_init(GstSlabdSinkClass *class)
 	base->set_caps = sink_set_caps;
 	base->propose_allocation = sink_propose_allocation;
 	base->render = sink_render;
+	base->event = sink_event;
 	base->wait_event = sink_wait_event;
 	base->unlock = sink_unlock;
 	base->unlock_stop = sink_unlock_stop;
@@ -478,5 +507,6 @@ static void gst_slabd_sink_class_init(GstSlabdSinkClass *class)
 static void gst_slabd_sink_init(GstSlabdSink *sink)
 {
 	stream_init(&sink->stream, sink);
+	sink->backlog = g_new0(struct backlog, 1);
 	gst_video_info_init(&sink->video);
 }

@@ -10,13 +10,15 @@
 #define PROPERTY_LOSSLESS PROPERTY_OF_THE_ELEMENT
 /* Beyond this a lossless source copies too, so that what lies downstream cannot fill the cache. */
 #define LOSSLESS_LENT_MAX 16
+/* What was sent this long before a source that drops began to play is stale. */
+#define STALE_AGE (200 * GST_MSECOND)
 
 struct _GstSlabdSrc { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 	GstPushSrc parent;
 	struct stream stream;
-	gboolean wants_lossless; /* the object lock guards this and the next two */
+	gboolean wants_lossless; /* the object lock guards this and the next three */
 	GstCaps *caps;		 /* of the buffers that it is giving; NULL if they have none */
-	GstClockTime latency;
+	GstClockTime latency, playing_since;
 
 	gboolean is_lossless;
 	gint *lent;
@@ -32,6 +34,8 @@ struct _GstSlabdSrc { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-d
 	gboolean has_origin;
 	GstClockTimeDiff origin; /* the monotonic time of a timestamp of 0 */
 	GstClockTimeDiff element_origin;
+	GstClockTimeDiff latest,
+		floor; /* the last timestamp, and the last before the origin was chosen */
 };
 
 G_DEFINE_TYPE(GstSlabdSrc, gst_slabd_src, GST_TYPE_PUSH_SRC)
@@ -41,7 +45,7 @@ static gboolean source_subscribe(GstSlabdSrc *source)
 	struct stream *stream = &source->stream;
 	struct slabd_queue_stats stats = { sizeof(stats) };
 	const int r = slabd_queue_subscribe(stream->caps, 0, SLABD_DROP_OLDEST)
-			      ?: slabd_queue_subscribe(stream->buffers, 0, source->is_lossless ? 0 : SLABD_DROP_OLDEST)
+			      ?: slabd_queue_subscribe(stream->buffers, source->is_lossless ? LOSSLESS_DEPTH : 0, source->is_lossless ? 0 : SLABD_DROP_OLDEST)
 			      ?: slabd_queue_get_stats(stream->buffers, &stats);
 
 	if (r < 0)
@@ -84,6 +88,7 @@ static gboolean source_stop(GstBaseSrc *base)
 
 	stream_close(&source->stream);
 	source_replace_caps(source, NULL);
+	source->latest = 0;
 	gst_clear_caps(&source->fetched);
 	return TRUE;
 }
@@ -130,25 +135,27 @@ static gboolean source_adopt_caps(GstSlabdSrc *source)
 
 /*
  * A source that drops follows its own clock, over a pause too. A lossless one keeps the spacing of
- * a whole run, since its pause holds the sink back. Neither gives a time below 0.
+ * a whole run instead, and so does any after a producer that ran ahead of the clock.
  */
-static void source_choose_origin(GstSlabdSrc *source, const struct record *record)
+static void source_choose_origin(GstSlabdSrc *source, GstClockTime earliest)
 {
-	const GstClockTimeDiff element_origin = stream_origin(&source->stream);
-	const guint64 earliest = MIN(record->pts, record->dts);
+	const GstClockTimeDiff own = stream_origin(&source->stream);
 
-	if (!source->has_origin ||
-	    (!source->is_lossless && element_origin != source->element_origin))
-		source->origin = element_origin;
-	source->element_origin = element_origin;
+	if (source->has_origin && (source->is_lossless || own == source->element_origin))
+		return;
+	source->origin = source->element_origin = own;
+	source->floor = source->latest;
 	source->has_origin = TRUE;
-	if (GST_CLOCK_TIME_IS_VALID(earliest))
-		source->origin = MIN(source->origin, (GstClockTimeDiff)earliest);
+	if (source->is_lossless || own + source->latest > (GstClockTimeDiff)monotonic_now())
+		source->origin = MIN(own, (GstClockTimeDiff)earliest - source->latest);
 }
 
+/* The few buffers from just before the source began to play all get the time at which it did. */
 static GstClockTime time_from_monotonic(const GstSlabdSrc *source, guint64 time)
 {
-	return GST_CLOCK_TIME_IS_VALID(time) ? time - source->origin : GST_CLOCK_TIME_NONE;
+	return GST_CLOCK_TIME_IS_VALID(time)
+		       ? (GstClockTime)MAX((GstClockTimeDiff)time - source->origin, source->floor)
+		       : GST_CLOCK_TIME_NONE;
 }
 
 static void source_note_latency(GstSlabdSrc *source, GstClockTime latency)
@@ -243,7 +250,12 @@ static GstBuffer *buffer_from(GstSlabdSrc *source, const struct slabd_object *bo
 
 static void buffer_describe(GstSlabdSrc *source, GstBuffer *buffer, const struct record *record)
 {
-	source_choose_origin(source, record);
+	const GstClockTime earliest = MIN(record->pts, record->dts);
+
+	if (GST_CLOCK_TIME_IS_VALID(earliest)) {
+		source_choose_origin(source, earliest);
+		source->latest = (GstClockTimeDiff)time_from_monotonic(source, earliest);
+	}
 	source_note_latency(source, record->latency);
 	GST_BUFFER_FLAG_SET(buffer,
 			    record->flags | (source->has_break ? GST_BUFFER_FLAG_DISCONT : 0));
@@ -261,6 +273,16 @@ enum verdict {
 	END,
 };
 
+static gboolean record_is_stale(GstSlabdSrc *source, const struct record *record)
+{
+	gboolean is_stale;
+
+	GST_OBJECT_LOCK(source);
+	is_stale = !source->is_lossless && record->sent + STALE_AGE < source->playing_since;
+	GST_OBJECT_UNLOCK(source);
+	return is_stale;
+}
+
 static enum verdict source_judge(GstSlabdSrc *source, const struct record *record)
 {
 	const gboolean is_new_run = record->run != source->run;
@@ -274,7 +296,8 @@ static enum verdict source_judge(GstSlabdSrc *source, const struct record *recor
 	/* The end of a run that it has seen nothing else of was meant for earlier sources. */
 	if (record->kind == RECORD_END)
 		return is_new_run && has_missed_some && !source->caps_number ? SKIP : END;
-	if ((source->needs_key_frame && record->flags & GST_BUFFER_FLAG_DELTA_UNIT) ||
+	if (record_is_stale(source, record) ||
+	    (source->needs_key_frame && record->flags & GST_BUFFER_FLAG_DELTA_UNIT) ||
 	    (record->caps != source->caps_number && !source_fetch_caps(source, record->caps))) {
 		source->has_break = source->needs_key_frame = TRUE;
 		return SKIP;
@@ -287,7 +310,7 @@ static GstFlowReturn source_receive(GstSlabdSrc *source, struct slabd_message *r
 	struct stream *stream = &source->stream;
 
 	while (stream->buffers) {
-		int r = slabd_receive(stream->buffers, 0, ret);
+		int r = stream_is_lost(stream) ? -EIDRM : slabd_receive(stream->buffers, 0, ret);
 
 		if (r == 0)
 			return GST_FLOW_OK;
@@ -354,8 +377,15 @@ static GstFlowReturn source_create(GstPushSrc *base, GstBuffer **ret)
 
 	for (*ret = NULL; flow == GST_FLOW_OK && !*ret;) {
 		flow = source_receive(source, &message);
+		if (flow != GST_FLOW_OK)
+			break;
+		/* A pause does not interrupt the wait, and the times that follow it are different.
+		 */
+		flow = gst_base_src_wait_playing(GST_BASE_SRC(base));
 		if (flow == GST_FLOW_OK)
 			flow = source_take(source, &message, ret);
+		else
+			slabd_release(source->stream.attachment->cache, message.object.handle);
 	}
 	return flow;
 }
@@ -400,6 +430,15 @@ static gboolean source_query(GstBaseSrc *base, GstQuery *query)
 	gst_query_set_latency(query, TRUE, GST_SLABD_SRC(base)->latency, GST_CLOCK_TIME_NONE);
 	GST_OBJECT_UNLOCK(base);
 	return TRUE;
+}
+
+static GstStateChangeReturn source_change_state(GstElement *element, GstStateChange change)
+{
+	GST_OBJECT_LOCK(element);
+	if (change == GST_STATE_CHANGE_PAUSED_TO_PLAYING)
+		GST_SLABD_SRC(element)->playing_since = monotonic_now();
+	GST_OBJECT_UNLOCK(element);
+	return GST_ELEMENT_CLASS(gst_slabd_src_parent_class)->change_state(element, change);
 }
 
 static gboolean source_unlock(GstBaseSrc *base)
@@ -465,6 +504,7 @@ static void gst_slabd_src_class_init(GstSlabdSrcClass *class)
 		GST_ELEMENT_CLASS(class), "slabd source", "Source",
 		"Receives buffers from another process through shared memory", "The slabd authors");
 	gst_element_class_add_static_pad_template(GST_ELEMENT_CLASS(class), &pad);
+	GST_ELEMENT_CLASS(class)->change_state = source_change_state;
 	base->start = source_start;
 	base->stop = source_stop;
 	base->negotiate = source_negotiate;

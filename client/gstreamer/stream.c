@@ -11,6 +11,8 @@
 #define LIMIT_BYTES_MAX (G_GUINT64_CONSTANT(1) << 41)
 /* The last user of a stream destroys its queues, perhaps just as another opens them. */
 #define OPEN_TRIES 5
+/* More than a lossless source can be behind, so that it can fetch the caps of any buffer. */
+#define CAPS_KEPT (LOSSLESS_DEPTH + 4)
 /* Two clocks cannot be read at one instant, so a smaller difference than this is noise. */
 #define CLOCK_DRIFT_MAX (2 * GST_MSECOND)
 
@@ -127,15 +129,30 @@ static int queue_open(slabd_cache *cache, const char *name, guint32 depth, guint
 	return r;
 }
 
-/* It keeps more caps than buffers can wait, so those of any buffer can be fetched. */
 static int queues_open(struct stream *stream)
 {
 	g_autofree gchar *caps_name = g_strconcat(stream->name, CAPS_SUFFIX, NULL);
 	slabd_cache *cache = stream->attachment->cache;
+	int r = queue_open(cache, stream->name, STREAM_DEPTH, 0, &stream->buffers);
 
-	return queue_open(cache, stream->name, STREAM_DEPTH, 0, &stream->buffers)
-		       ?: queue_open(cache, caps_name, STREAM_DEPTH + 4, STREAM_DEPTH + 4,
-				     &stream->caps);
+	r = r ?: queue_open(cache, caps_name, CAPS_KEPT, CAPS_KEPT, &stream->caps);
+	r = r ?: slabd_queue_open(cache, caps_name, &stream->watch);
+	return r ?: slabd_queue_subscribe(stream->watch, 1, SLABD_DROP_OLDEST);
+}
+
+/*
+ * A busy queue never asks whether its cache has been lost, and an element that came later would
+ * then wait in the next cache for ever. The queue of caps stands still, so a receive from that does
+ * ask.
+ */
+gboolean stream_is_lost(struct stream *stream)
+{
+	struct slabd_message message;
+	int r;
+
+	while ((r = slabd_receive(stream->watch, 0, &message)) == 0)
+		slabd_release(stream->attachment->cache, message.object.handle);
+	return r == -EIDRM;
 }
 
 static void attachment_replace(struct stream *stream, GstSlabdAttachment *attachment)
@@ -233,6 +250,9 @@ static void queue_end(struct stream *stream, slabd_queue **queue, const char *su
 
 void stream_close(struct stream *stream)
 {
+	if (!stream->attachment)
+		return;
+	g_clear_pointer(&stream->watch, slabd_queue_close);
 	queue_end(stream, &stream->buffers, "");
 	queue_end(stream, &stream->caps, CAPS_SUFFIX);
 	attachment_replace(stream, NULL);

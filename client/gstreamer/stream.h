@@ -27,6 +27,7 @@ struct stream {
 
 	gchar *name, *cache_name; /* of the stream that is open */
 	slabd_queue *buffers, *caps;
+	slabd_queue *watch; /* the caps again, for stream_is_lost() */
 	GCancellable *interruption;
 	GstClockTimeDiff clock_offset;
 };
@@ -40,6 +41,8 @@ void stream_get_property(struct stream *stream, guint id, GValue *value);
 /* If this fails, it has posted an error. */
 gboolean stream_open(struct stream *stream);
 void stream_close(struct stream *stream);
+/* Cheap enough for each buffer. It learns of a loss within a second. */
+gboolean stream_is_lost(struct stream *stream);
 /* After -EIDRM: closes it, so that it can be opened again in a new cache. */
 void stream_abandon(struct stream *stream);
 /* Posts slabd's last error, with advice for this errno. Returns GST_FLOW_ERROR. */

@@ -240,6 +240,8 @@ int slabd_queue_open_failed(slabd_queue *queue, slabd_queue **ret);
 int slabd_queue_get_options(slabd_queue *queue, struct slabd_queue_options *ret);
 /* How many messages wait; in a broadcast, how many are kept. It does not ask the daemon. */
 int slabd_queue_count(slabd_queue *queue);
+/* In a broadcast, the subscribers that drop miss all but the newest `keep` messages so far. */
+int slabd_queue_trim(slabd_queue *queue, uint32_t keep);
 /* What was sent stays queued, and what was received stays yours. */
 void slabd_queue_close(slabd_queue *queue);
 /*

@@ -35,6 +35,14 @@ inline int check(int result)
 	return result;
 }
 
+template <class Handle> Handle *unless_moved(Handle *handle)
+{
+	if (!handle)
+		throw std::system_error(ESTALE, std::generic_category(),
+					"this owner has been moved from");
+	return handle;
+}
+
 inline bool in_time(int result)
 {
 	return result != -EAGAIN && result != -ETIMEDOUT && check(result) >= 0;
@@ -80,7 +88,8 @@ class object
 		return *this;
 	}
 
-	/* A job that an exception destroys is unfinished, so it is requeued, and not lost. */
+	/* A job that an exception destroys is unfinished, so it is requeued: it comes again if
+	 * max_deliveries allows, and otherwise goes to the failed queue. */
 	~object()
 	{
 		if (*this && !(source_ && std::uncaught_exceptions() > exceptions_ &&
@@ -267,11 +276,12 @@ class queue : detail::move_only
 
 	void subscribe(std::uint32_t depth = 0, unsigned flags = 0)
 	{
-		detail::check(slabd_queue_subscribe(native_handle(), depth, flags));
+		detail::check(
+			slabd_queue_subscribe(detail::unless_moved(native_handle()), depth, flags));
 	}
 	void shutdown()
 	{
-		detail::check(slabd_queue_shutdown(native_handle()));
+		detail::check(slabd_queue_shutdown(detail::unless_moved(native_handle())));
 	}
 	slabd_queue *native_handle() const noexcept
 	{
@@ -301,11 +311,11 @@ class queue : detail::move_only
 					  given.reply_to ? given.reply_to->native_handle()
 							 : nullptr };
 
-		if (!detail::in_time(with ? slabd_send_envelope(native_handle(),
-								sent.native_handle(), length, &raw,
-								timeout_ms)
-					  : slabd_send(native_handle(), sent.native_handle(),
-						       length, timeout_ms)))
+		if (!detail::in_time(with ? slabd_send_envelope(
+						    detail::unless_moved(native_handle()),
+						    sent.native_handle(), length, &raw, timeout_ms)
+					  : slabd_send(detail::unless_moved(native_handle()),
+						       sent.native_handle(), length, timeout_ms)))
 			return false;
 		sent.detach();
 		return true;
@@ -315,7 +325,8 @@ class queue : detail::move_only
 	{
 		slabd_message raw;
 
-		if (!detail::in_time(slabd_receive(native_handle(), timeout_ms, &raw)))
+		if (!detail::in_time(
+			    slabd_receive(detail::unless_moved(native_handle()), timeout_ms, &raw)))
 			return std::nullopt;
 		return message(open_, raw);
 	}
@@ -336,7 +347,8 @@ class cache : detail::move_only
 	{
 		slabd_object raw;
 
-		detail::check(slabd_acquire_size(native_handle(), size, &raw));
+		detail::check(
+			slabd_acquire_size(detail::unless_moved(native_handle()), size, &raw));
 		return object(handle_, raw);
 	}
 
@@ -351,8 +363,9 @@ class cache : detail::move_only
 	std::optional<object> acquire(std::size_t size, std::chrono::duration<Rep, Period> timeout)
 	{
 		slabd_object raw;
-		const int result = slabd_acquire_size_wait(native_handle(), size,
-							   detail::milliseconds(timeout), &raw);
+		const int result =
+			slabd_acquire_size_wait(detail::unless_moved(native_handle()), size,
+						detail::milliseconds(timeout), &raw);
 
 		if (result == -ENOSPC || !detail::in_time(result))
 			return std::nullopt;
@@ -364,7 +377,7 @@ class cache : detail::move_only
 	{
 		options.struct_size = sizeof(options);
 		return queue(handle_, [&](slabd_queue **ret) {
-			return slabd_queue_create(native_handle(),
+			return slabd_queue_create(detail::unless_moved(native_handle()),
 						  name.empty() ? nullptr : name.c_str(), &options,
 						  ret);
 		});
@@ -373,7 +386,8 @@ class cache : detail::move_only
 	queue open_queue(const std::string &name)
 	{
 		return queue(handle_, [&](slabd_queue **ret) {
-			return slabd_queue_open(native_handle(), name.c_str(), ret);
+			return slabd_queue_open(detail::unless_moved(native_handle()), name.c_str(),
+						ret);
 		});
 	}
 
@@ -415,7 +429,8 @@ class connection
 		slabd_cache *opened;
 
 		options.struct_size = sizeof(options);
-		detail::check(slabd_cache_create(native_handle(), name.c_str(), &options, &opened));
+		detail::check(slabd_cache_create(detail::unless_moved(native_handle()),
+						 name.c_str(), &options, &opened));
 		return cache(opened);
 	}
 
@@ -423,8 +438,8 @@ class connection
 	{
 		slabd_cache *opened;
 
-		detail::check(
-			slabd_cache_open_flags(native_handle(), name.c_str(), flags, &opened));
+		detail::check(slabd_cache_open_flags(detail::unless_moved(native_handle()),
+						     name.c_str(), flags, &opened));
 		return cache(opened);
 	}
 

@@ -87,6 +87,15 @@ static PyObject *queue_set_deadline(PyObject *self, PyObject *arguments)
 		       : NULL;
 }
 
+static PyObject *queue_trim(PyObject *self, PyObject *number)
+{
+	uint64_t keep;
+
+	return to_uint64(number, &keep) ? none_or_error(WITHOUT_GIL(slabd_queue_trim(
+						  queue_of(self), MIN(keep, UINT32_MAX))))
+					: NULL;
+}
+
 static PyObject *queue_extend(PyObject *self, PyObject *number)
 {
 	slabd_handle handle;
@@ -172,6 +181,7 @@ static PyMethodDef methods[] = {
 	{ "count", queue_count, METH_NOARGS },
 	{ "is_full", queue_is_full, METH_NOARGS },
 	{ "set_deadline", queue_set_deadline, METH_VARARGS },
+	{ "trim", queue_trim, METH_O },
 	{ "extend", queue_extend, METH_O },
 	{ "shutdown", queue_shutdown, METH_NOARGS },
 	{ "stats", queue_stats, METH_NOARGS },

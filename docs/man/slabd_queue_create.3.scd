@@ -2,7 +2,7 @@ slabd_queue_create(3)
 
 # NAME
 
-slabd\_queue\_create, slabd\_queue\_open, slabd\_queue\_open\_failed, slabd\_queue\_close, slabd\_queue\_destroy, slabd\_queue\_subscribe, slabd\_queue\_fd, slabd\_queue\_count, slabd\_queue\_get\_options - make and open queues of a cache's objects
+slabd\_queue\_create, slabd\_queue\_open, slabd\_queue\_open\_failed, slabd\_queue\_close, slabd\_queue\_destroy, slabd\_queue\_subscribe, slabd\_queue\_fd, slabd\_queue\_count, slabd\_queue\_trim, slabd\_queue\_get\_options - make and open queues of a cache's objects
 
 # SYNOPSIS
 
@@ -20,6 +20,7 @@ int slabd_queue_subscribe(slabd_queue *queue, uint32_t depth, unsigned
         flags);
 int slabd_queue_fd(slabd_queue *queue, int event);
 int slabd_queue_count(slabd_queue *queue);
+int slabd_queue_trim(slabd_queue *queue, uint32_t keep);
 int slabd_queue_get_options(slabd_queue *queue, struct
         slabd_queue_options *ret);
 ```
@@ -77,6 +78,9 @@ polls or registers the descriptor. Each has a thread beyond the first two of a w
 
 *slabd\_queue\_count*() returns how many messages wait or, in a broadcast, are kept, without asking the
 daemon. *slabd\_queue\_get\_options*() gives the options, with the defaults filled in.
+
+*slabd\_queue\_trim*() makes the subscribers of a broadcast that drop miss all but its newest _keep_ messages so far. With it a
+sender can bound their backlog by bytes or by age. What another subscriber has yet to receive stays, and so do the _retain_ newest.
 
 # ERRORS
 

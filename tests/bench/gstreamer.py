@@ -40,11 +40,12 @@ def main():
     if not shutil.which("gst-inspect-1.0") or any(
             subprocess.call(["gst-inspect-1.0", name], stdout=subprocess.DEVNULL)
             for name in ["slabdsink", "shmsink"]):
-        print("gstreamer.py is skipped, without gstreamer1.0-plugins-bad and our plugin", file=sys.stderr)
+        print("gstreamer.py is skipped: it needs gstreamer1.0-plugins-bad", file=sys.stderr)
         return
     with tempfile.TemporaryDirectory() as directory:
         socket = Path(directory, "socket")
-        ways = {"slabd": ("slabdsink stream=s wait-for-readers=1", "slabdsrc stream=s lossless=true", None),
+        ways = {"slabd": ("slabdsink stream=s wait-for-readers=1", "slabdsrc stream=s lossless=true",
+                          None),
                 "shmsink": (f"shmsink socket-path={socket}", f"shmsrc socket-path={socket}", socket)}
         runs = [{way: measure(frames, *ends) for way, ends in ways.items()} for _ in range(rounds)]
     for way in ways:

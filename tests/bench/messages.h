@@ -133,8 +133,9 @@ static void work_until_killed(int worker)
 {
 	pin(worker);
 	peer_enter(worker);
-	while (worker == 1)
-		peer_consume(0, 0, 1);
+	if (worker == 1)
+		for (;;)
+			peer_consume(0, 0, 1);
 	for (; trial->sent < TRIAL_MESSAGES; trial->sent++)
 		peer_produce(0, trial->sent, 1);
 	pause();

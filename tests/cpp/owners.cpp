@@ -144,7 +144,11 @@ static void a_message_outlives_its_queue_and_cache(void **)
 
 		std::memcpy(object.data(), "late", 4);
 		queue.send(std::move(object), 4);
-		message = queue.receive();
+		slab::queue moved = std::move(queue);
+
+		/* NOLINTNEXTLINE(bugprone-use-after-move,clang-analyzer-cplusplus.Move) */
+		assert_int_equal(errno_of([&] { queue.receive(); }), ESTALE);
+		message = moved.receive();
 	}
 	assert_memory_equal(message.data(), "late", 4);
 	message.release();

@@ -6,6 +6,8 @@
 
 #include <cmocka.h>
 
+#include "client/gstreamer/backlog.h"
+
 #define GREY "video/x-raw,format=GRAY8,width=4,height=2,framerate=0/1"
 
 static GstHarness *sink, *source;
@@ -138,20 +140,6 @@ static void a_write_on_either_side_changes_nothing_on_the_other(void **state)
 	assert_int_equal(copies_of(sink), 0);
 }
 
-static void a_paused_source_drops_and_goes_on_at_a_key_frame(void **state)
-{
-	start("", "any/thing");
-	push(numbered(0, 8, 0));
-	expect_numbered(0, TRUE);
-	gst_element_set_state(source->element, GST_STATE_READY);
-	gst_element_set_state(source->element, GST_STATE_PAUSED);
-	for (guint8 number = 1; number < 100; number++)
-		push(numbered(number, 8, number % 45 ? GST_BUFFER_FLAG_DELTA_UNIT : 0));
-	gst_harness_play(source);
-	expect_numbered(90, TRUE);
-	expect_numbered(91, FALSE);
-}
-
 static void a_source_that_keeps_its_buffers_never_stalls_the_sink(void **state)
 {
 	GstBuffer *kept[200];
@@ -200,6 +188,57 @@ static void empty_buffers_and_long_caps_arrive(void **state)
 	assert_true(gst_caps_is_equal(sent, received));
 }
 
+static void a_paused_source_drops_and_goes_on_at_a_key_frame(void **state)
+{
+	start("", "any/thing");
+	push(numbered(0, 8, 0));
+	expect_numbered(0, TRUE);
+	gst_element_set_state(source->element, GST_STATE_PAUSED);
+	push(numbered(1, 8, 0));
+	g_usleep(250 * G_TIME_SPAN_MILLISECOND);
+	gst_harness_play(source);
+	for (guint8 number = 2; number < 6; number++)
+		push(numbered(number, 8, number == 4 ? 0 : GST_BUFFER_FLAG_DELTA_UNIT));
+	expect_numbered(4, TRUE);
+	expect_numbered(5, FALSE);
+}
+
+static GstClockTime time_on_arrival(GstClockTime time)
+{
+	GstBuffer *buffer = numbered(0, 8, 0);
+
+	GST_BUFFER_PTS(buffer) = time;
+	push(buffer);
+	buffer = gst_harness_pull(source);
+	time = GST_BUFFER_PTS(buffer);
+	gst_buffer_unref(buffer);
+	return time;
+}
+
+static void an_old_buffer_shifts_no_later_one_and_time_never_goes_back(void **state)
+{
+	start("", "any/thing");
+	gst_element_set_base_time(source->element, 5 * GST_SECOND);
+	assert_int_equal(time_on_arrival(4 * GST_SECOND), 0);
+	assert_int_equal(time_on_arrival(7 * GST_SECOND), 2 * GST_SECOND);
+	gst_element_set_base_time(source->element, 8 * GST_SECOND);
+	assert_int_equal(time_on_arrival(9 * GST_SECOND), 2 * GST_SECOND);
+	assert_int_equal(time_on_arrival(11 * GST_SECOND), 3 * GST_SECOND);
+}
+
+static void a_backlog_is_bounded_by_count_bytes_and_age(void **state)
+{
+	static struct backlog backlog;
+
+	for (guint count = 1; count < 2 * STREAM_DEPTH; count++)
+		assert_int_equal(backlog_add(&backlog, 0, 188),
+				 CLAMP(count, BACKLOG_MIN, STREAM_DEPTH - 1));
+	for (int count = 0; count < 20; count++)
+		backlog_add(&backlog, 0, 3 << 20);
+	assert_int_equal(backlog_add(&backlog, GST_SECOND, 3 << 20), 16);
+	assert_int_equal(backlog_add(&backlog, GST_SECOND + 1, 1), BACKLOG_MIN);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_teardown(name, stop)
@@ -208,10 +247,12 @@ int main(void)
 		TEST(strides_arrive_where_they_are_understood),
 		TEST(and_elsewhere_the_frame_is_packed),
 		TEST(a_write_on_either_side_changes_nothing_on_the_other),
-		TEST(a_paused_source_drops_and_goes_on_at_a_key_frame),
 		TEST(a_source_that_keeps_its_buffers_never_stalls_the_sink),
 		TEST(the_stream_goes_on_after_a_seek),
 		TEST(empty_buffers_and_long_caps_arrive),
+		TEST(a_paused_source_drops_and_goes_on_at_a_key_frame),
+		TEST(an_old_buffer_shifts_no_later_one_and_time_never_goes_back),
+		cmocka_unit_test(a_backlog_is_bounded_by_count_bytes_and_age),
 	};
 
 	gst_init(NULL, NULL);

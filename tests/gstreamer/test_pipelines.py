@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,8 @@ class Pipeline(subprocess.Popen):
 
     def buffers(self):
         """The time in seconds, the offset and the flags of each that a fakesink has shown."""
-        shown = re.findall(r"pts: (\d+):(\d+):([\d.]+).*? offset: (-?\d+).*? flags: \w+ (.*?),", self.said())
+        shown = re.findall(r"pts: (\d+):(\d+):([\d.]+).*? offset: (-?\d+).*? flags: \w+ (.*?),",
+                           self.said())
         return [(int(h) * 3600 + int(m) * 60 + float(s), int(offset), flags)
                 for h, m, s, offset, flags in shown]
 
@@ -114,7 +116,8 @@ def test_buffers_arrive_whole_and_uncopied(launch, tmp_path, before):
 
 
 def test_a_decoder_writes_into_the_stream(launch, tmp_path, film):
-    sink, _ = compare(launch, tmp_path, f"{film} ! avdec_h264", "videoconvert ! video/x-raw,format=RGBA")
+    after = "videoconvert ! video/x-raw,format=RGBA"
+    sink, _ = compare(launch, tmp_path, f"{film} ! avdec_h264", after)
     assert sink.copies() == 0
 
 
@@ -143,7 +146,8 @@ def test_caps_change_in_mid_stream(launch, tmp_path):
 def test_a_stream_is_passed_on_uncopied(launch, tmp_path):
     before = f"{BALL} num-buffers=60 ! {GREY}"
     middle = launch(f"{SOURCE} ! slabdsink stream=next sync=false wait-for-readers=1")
-    for pipeline in [launch(f"{before} ! {SINK}"), middle, launch(f"{before} ! filesink location=expected"),
+    for pipeline in [launch(f"{before} ! {SINK}"), middle,
+                     launch(f"{before} ! filesink location=expected"),
                      launch("slabdsrc stream=next lossless=true ! filesink location=got")]:
         pipeline.finish()
     assert (tmp_path / "got").read_bytes() == (tmp_path / "expected").read_bytes()
@@ -155,15 +159,33 @@ def test_a_stopped_source_drops_and_a_lossless_one_misses_nothing(launch):
     sink = launch(f"{LIVE} ! slabdsink stream=s wait-for-readers=2")
     stopped.await_buffers()
     stopped.send_signal(signal.SIGSTOP)
-    lossless.await_buffers(50)
+    lossless.await_buffers(130)
     stopped.send_signal(signal.SIGCONT)
-    stopped.await_buffers(30)
+    eventually(lambda: any("discont" in flags for _, _, flags in stopped.buffers()[1:]))
     sink.interrupt()
     offsets = [offset for _, offset, _ in lossless.buffers()]
     assert offsets == list(range(len(offsets)))
     seen = stopped.buffers()
-    breaks = [(later[1] != earlier[1] + 1, "discont" in later[2]) for earlier, later in zip(seen, seen[1:])]
+    breaks = [(later[1] != earlier[1] + 1, "discont" in later[2])
+              for earlier, later in zip(seen, seen[1:])]
     assert (True, True) in breaks and (True, False) not in breaks and (False, True) not in breaks
+
+
+def test_a_source_that_may_drop_gets_a_whole_burst(launch):
+    source = launch("slabdsrc stream=s ! fakesink silent=false")
+    eventually(lambda: "New clock" in source.said())
+    launch(f"audiotestsrc num-buffers=300 samplesperbuffer=44 ! {SINK}").finish()
+    source.finish()
+    assert len(source.buffers()) == 300
+
+
+def test_a_sink_that_has_waited_for_its_reader_starts_from_then(launch):
+    sink = launch(f"{BALL} num-buffers=40 ! {GREY} ! slabdsink stream=s wait-for-readers=1")
+    eventually(lambda: "New clock" in sink.said())
+    time.sleep(1.5)
+    source = launch(f"slabdsrc stream=s ! {WATCH}")
+    source.finish()
+    assert source.buffers()[-1][0] > 0
 
 
 def test_the_consumer_outlives_its_producers(launch):
@@ -243,13 +265,13 @@ def test_each_error_says_what_to_do(launch, tmp_path):
     launch(f"{BALL} ! slabdsink").expect_error('Set the property "stream"')
     launch(f"{BALL} ! slabdsink stream={'x' * 59}").expect_error("up to 58 characters")
     launch(f"{BALL} num-buffers=1 ! slabdsink stream={'x' * 58} cache=long").finish()
-    launch(f"{BALL} ! slabdsink stream=s cache=tiny limit-bytes=65536").expect_error("a higher limit-bytes")
+    launch(f"{BALL} ! slabdsink stream=s cache=t limit-bytes=65536").expect_error("higher limit-bytes")
     source = launch(f"slabdsrc stream=s sources=1 ! {WATCH}")
     eventually(subscribers)
     launch(f"{LIVE} ! slabdsink stream=s")
     source.await_buffers()
     launch(f"{LIVE} ! slabdsink stream=s").expect_error("has a sink already")
-    launch(f"{LIVE} ! slabdsink stream=t {LIVE} ! slabdsink stream=t").expect_error("has a sink already")
+    launch(f"{LIVE} ! slabdsink stream=t " * 2).expect_error("has a sink already")
     launch(f"{SOURCE} ! fakesink").expect_error('a higher "sources"')
     launch(f"{SOURCE} sources=2 ! fakesink").expect_error("is in use with sources=1")
     source.await_buffers()
@@ -259,15 +281,15 @@ def test_a_stream_has_as_many_sources_as_it_may(launch, tmp_path):
     sources = launch(" ".join(f"{SOURCE} sources=200 ! filesink async=false location=got-{number}"
                               for number in range(200)))
     eventually(subscribers)
-    launch(f"{BALL} num-buffers=20 ! {GREY} ! slabdsink stream=s sync=false wait-for-readers=200").finish()
+    launch(f"{BALL} num-buffers=20 ! {GREY} ! {SINK} wait-for-readers=200").finish()
     sources.finish()
     assert [path.stat().st_size for path in tmp_path.glob("got-*")] == [20 * FRAME_SIZE] * 200
 
 
 def test_the_manuals_python_program_reads_the_frames(launch, tmp_path):
     program = re.search(r"```python\n(.*?)```", Path("docs/gstreamer.md").read_text(), re.S)[1]
-    sink = launch("videotestsrc num-buffers=3 pattern=red ! video/x-raw,format=RGB,width=33,height=20 ! "
-                  "slabdsink stream=camera wait-for-readers=1")
+    sink = launch("videotestsrc num-buffers=3 pattern=red ! video/x-raw,format=RGB,width=33,height=20 "
+                  "! slabdsink stream=camera wait-for-readers=1")
     eventually(lambda: "New clock" in sink.said())
     said = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60)
     assert said == "(20, 33, 3) [255.   0.   0.]\n" * 3

@@ -66,8 +66,9 @@ def wrong_directions(path: Path) -> Iterator[str]:
 def foreign_declarations(header: Path) -> Iterator[str]:
     source = header.with_suffix(".c")
     definitions = source.read_text() if source.exists() else ""
-    for name in re.findall(r"^(?!static|typedef|extern|_Static)\w[\w *]*?(\w+)\((?!\*)[^{;]*;",
-                           header.read_text(), re.MULTILINE):
+    for name in re.findall(
+            r"^(?!static|typedef|extern|_Static|[A-Z_]+\()\w[\w *]*?(\w+)\((?!\*)[^{;]*;",
+            header.read_text(), re.MULTILINE):
         if not re.search(rf"^\w.*\b{name}\(", definitions, re.MULTILINE):
             yield f"{header}: {name}() is not defined in {source}"
 

@@ -35,7 +35,8 @@ static const char *check_slots(void)
 		fcntl(memory_fd, F_OFD_GETLK, &lock);
 		if (slots[slot].state > SLOT_ALIVE || alive != (lock.l_type != F_UNLCK))
 			return "the ledger and the kernel disagree on who is alive";
-		/* The daemon has the lock too, until it closes the descriptor that it has passed. */
+		/* The daemon has the lock too, until it closes the descriptor that it has passed.
+		 */
 		if (alive && slots[slot].pid && kill(slots[slot].pid, 0) < 0 && errno == ESRCH)
 			return "a process that has ended is still attached";
 		if (read_word(geometry.at[ARRAY_PEERS], slot) != (alive ? slots[slot].peer : 0))

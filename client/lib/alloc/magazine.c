@@ -15,7 +15,8 @@ _Static_assert(sizeof(struct slabd_magazine_3) == offsetof(struct magazine, hand
 		       offsetof(struct slabd_magazine_3, count) == offsetof(struct magazine, count),
 	       "a magazine");
 _Static_assert(SLABD_GATE_OPEN_3 == GATE_OPEN, "the gate");
-_Static_assert(CLASSES_MAX == 128 && OFFSET_UNIT == 1 << 12, "an entry of the table");
+_Static_assert(CLASSES_MAX == 128, "the entries of the table");
+_Static_assert(OFFSET_UNIT == 4096, "an entry of the table");
 
 __thread size_t slabd_thread_offset_3 = NO_THREAD_OFFSET;
 

@@ -5,7 +5,6 @@
 
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
 static slabd_cache *tracked;
-static uint32_t forks;
 static bool watching;
 
 void fork_block(void)
@@ -22,7 +21,7 @@ static void after_fork_in_child(void)
 {
 	const int saved_errno = errno;
 
-	forks++;
+	process_count_fork();
 	for (slabd_cache *cache = tracked; cache; cache = cache->next)
 		if (mapping_inherit(&cache->mapping))
 			pages_open_view(cache, cache->mapping.spare);
@@ -41,12 +40,6 @@ int fork_watch(void)
 
 	pthread_once(&once, install_handlers);
 	return watching ? 0 : fail_memory();
-}
-
-/* A raw clone() runs no handler, and a child in a new PID namespace may have its parent's PID. */
-uint64_t process_identity(void)
-{
-	return (uint64_t)forks << 32 | (uint32_t)getpid();
 }
 
 void fork_track(slabd_cache *cache)

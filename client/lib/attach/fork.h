@@ -16,11 +16,10 @@
 
 #include <slabd.h>
 
+#include "client/lib/attach/identity.h"
+
 /* Installs the handlers, once. */
 int fork_watch(void);
-
-/* Differs between a process and its forked child. */
-uint64_t process_identity(void);
 
 /* No thread forks between these two. They also guard the library's few global tables. */
 void fork_block(void);

@@ -1,6 +1,6 @@
 #include "client/lib/link/relay.h"
 
-#include "client/lib/attach/fork.h"
+#include "client/lib/attach/identity.h"
 #include "proto/util/error.h"
 #include "proto/util/futex.h"
 

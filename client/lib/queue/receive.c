@@ -241,6 +241,23 @@ int slabd_queue_count(slabd_queue *queue)
 	return aside + (int)position_back(end, first);
 }
 
+int slabd_queue_trim(slabd_queue *queue, uint32_t keep)
+{
+	const struct queue_view *view = &queue->view;
+	const int r = queue_ensure(queue);
+
+	if (r < 0)
+		return r;
+	if (!view->options.broadcast)
+		return fail(EINVAL, "queue \"%s\" is not a broadcast, so nothing of it is dropped",
+			    queue->name);
+	/* The trim itself leaves `retain` messages before the position that it is given. */
+	broadcast_trim(view,
+		       position_back(queue_end(view), position_back(keep, view->options.retain)),
+		       TRIM_FOR_ROOM, view->cell_mask + 1);
+	return 0;
+}
+
 int slabd_queue_set_deadline(slabd_queue *queue, int timeout_ms)
 {
 	if (timeout_ms < 0)

@@ -328,8 +328,10 @@ static void crowd_consider_nap(slabd_queue *queue, const struct queue_wait *wait
 /* Naps grow shorter, so that before long the crowd is on the bell, and is counted again. */
 static int crowd_nap(slabd_queue *queue, int64_t nap_us)
 {
+	_Atomic uint32_t never_woken = 0;
+
 	queue_ring_other_side(queue, RECEIVING);
-	if (futex_wait_cancellably(&(_Atomic uint32_t){ 0 }, 0, nap_us) == -EINTR)
+	if (futex_wait_cancellably(&never_woken, 0, nap_us) == -EINTR)
 		return fail_interrupted(queue);
 	if (queue_has_messages(queue, 2)) {
 		queue->nap_us = nap_us - nap_us / NAP_SHRINKAGE;

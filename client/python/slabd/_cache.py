@@ -147,7 +147,7 @@ class Cache:
     async def aacquire(self, *, size: int | None = None) -> Object:
         """Waits for growth or a release without blocking the event loop."""
         # At a budget, a release can still help, if there is anything to release.
-        has_slabs = functools.cache(lambda: self.info()["slabs"] > 0)
+        has_slabs = functools.cache(lambda: bool(self.info()["slabs"]))
 
         def attempt() -> Object | int:
             outcome = self._open().try_acquire(size)

@@ -130,6 +130,10 @@ class Queue:
         """For a broadcast. A depth of 0 is the queue's."""
         self._open().subscribe(depth, drop_oldest)
 
+    def trim(self, keep: int) -> None:
+        """Subscribers that drop miss all but the newest `keep` messages so far."""
+        self._open().trim(keep)
+
     def fileno(self, event: int = select.POLLIN) -> int:
         """A descriptor that is readable when a receive, or with POLLOUT a send, may succeed."""
         return self._open().fd(event)

@@ -34,7 +34,7 @@ static inline uint32_t class_rank(uint64_t units)
 
 static inline uint64_t class_units(uint32_t rank)
 {
-	return rank < 4 ? rank + 1 : (uint64_t)(rank % 4 + 5) << (rank / 4 - 1);
+	return rank < 4 ? rank + 1 : (uint64_t)(rank % 4 + 5) << (rank / 4 - 1) % 64;
 }
 
 static inline uint64_t entry_make(uint32_t class, uint32_t objects, uint64_t offset)

@@ -234,6 +234,26 @@ static void what_waits_only_for_those_who_drop_never_fills_the_cache(void **stat
 	}
 }
 
+static void a_trim_takes_only_from_subscribers_that_drop(void **state)
+{
+	slabd_queue *holding, *dropping;
+
+	make(16, 2, 0);
+	holding = subscriber(cache, "q", 0, 0);
+	dropping = subscriber(cache, "q", 0, SLABD_DROP_OLDEST);
+	send_numbers(0, 10);
+	OK(slabd_queue_trim(queue, 0));
+	expect_number(cache, holding, 0);
+	queue_close(holding);
+	OK(slabd_queue_trim(queue, UINT32_MAX));
+	OK(slabd_queue_trim(queue, 5));
+	assert_int_equal(expect_number(cache, dropping, 5).dropped, 5);
+	OK(slabd_queue_trim(queue, 0));
+	assert_int_equal(expect_number(cache, dropping, 8).dropped, 2);
+	assert_int_equal(slabd_queue_trim(QUEUE(cache, "work"), 0), -EINVAL);
+	assert_sound("c");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -246,6 +266,7 @@ int main(void)
 		TEST(a_borrow_that_races_with_the_trim_neither_fails_nor_leaks),
 		TEST(a_message_has_at_most_max_readers_borrowers_whoever_has_left),
 		TEST(what_waits_only_for_those_who_drop_never_fills_the_cache),
+		TEST(a_trim_takes_only_from_subscribers_that_drop),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
