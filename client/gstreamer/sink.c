@@ -509,4 +509,6 @@ static void gst_slabd_sink_init(GstSlabdSink *sink)
 	stream_init(&sink->stream, sink);
 	sink->backlog = g_new0(struct backlog, 1);
 	gst_video_info_init(&sink->video);
+	/* To keep the last buffer would make upstream take turns with one more, which is colder. */
+	gst_base_sink_set_last_sample_enabled(GST_BASE_SINK(sink), FALSE);
 }
