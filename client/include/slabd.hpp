@@ -250,7 +250,7 @@ class queue : detail::move_only
       public:
 	/* After a failure or a timeout, the object is still the caller's. With no envelope, a
 	 * message keeps its own. */
-	void send(object &&sent, std::size_t length, const std::optional<envelope> &with = {})
+	void send(object &&sent, std::size_t length, const envelope &with = {})
 	{
 		put(sent, length, with, -1);
 	}
@@ -258,7 +258,7 @@ class queue : detail::move_only
 	template <class Rep, class Period>
 	[[nodiscard]] bool send(object &&sent, std::size_t length,
 				std::chrono::duration<Rep, Period> timeout,
-				const std::optional<envelope> &with = {})
+				const envelope &with = {})
 	{
 		return put(sent, length, with, detail::milliseconds(timeout));
 	}
@@ -303,19 +303,19 @@ class queue : detail::move_only
 		open_->handle.reset(opened);
 	}
 
-	bool put(object &sent, std::size_t length, const std::optional<envelope> &with,
-		 int timeout_ms)
+	bool put(object &sent, std::size_t length, const envelope &with, int timeout_ms)
 	{
-		const envelope given = with.value_or(envelope{});
-		const slabd_envelope raw{ sizeof(raw), given.meta.data(), given.meta.size(),
-					  given.reply_to ? given.reply_to->native_handle()
-							 : nullptr };
+		const bool is_given = with.meta.data() || with.reply_to;
+		const slabd_envelope raw{ sizeof(raw), with.meta.data(), with.meta.size(),
+					  with.reply_to ? with.reply_to->native_handle()
+							: nullptr };
 
-		if (!detail::in_time(with ? slabd_send_envelope(
-						    detail::unless_moved(native_handle()),
-						    sent.native_handle(), length, &raw, timeout_ms)
-					  : slabd_send(detail::unless_moved(native_handle()),
-						       sent.native_handle(), length, timeout_ms)))
+		if (!detail::in_time(
+			    is_given ? slabd_send_envelope(detail::unless_moved(native_handle()),
+							   sent.native_handle(), length, &raw,
+							   timeout_ms)
+				     : slabd_send(detail::unless_moved(native_handle()),
+						  sent.native_handle(), length, timeout_ms)))
 			return false;
 		sent.detach();
 		return true;
