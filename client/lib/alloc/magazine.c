@@ -14,6 +14,7 @@ _Static_assert(sizeof(struct slabd_thread_3) <= THREAD_SIZE, "a thread's part");
 _Static_assert(sizeof(struct slabd_magazine_3) == offsetof(struct magazine, handles) &&
 		       offsetof(struct slabd_magazine_3, count) == offsetof(struct magazine, count),
 	       "a magazine");
+/* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(SLABD_GATE_OPEN_3 == GATE_OPEN, "the gate");
 _Static_assert(CLASSES_MAX == 128, "the entries of the table");
 _Static_assert(OFFSET_UNIT == 4096, "an entry of the table");
