@@ -244,6 +244,21 @@ static struct leaf leaf_of_warmest(const struct view *view, uint32_t class)
 	return (struct leaf){ round_down(index, LEAF_OBJECTS), leaf_bit(index) };
 }
 
+/*
+ * Two threads that start together would share a leaf, and a thread that reuses one object never
+ * refills again. They would write one line of words for good, so the second goes past the first.
+ */
+static struct leaf leaf_past_a_refill(const struct view *view, uint32_t class, struct leaf lowest)
+{
+	const uint32_t reserve = atomic_load(&view->header->reserves[class]);
+	struct leaf next;
+
+	if (!hints_are_doubted(view, lowest.first))
+		return lowest;
+	next = hints_next(view, class, lowest.first + 2 * LEAF_OBJECTS);
+	return !next.bits || (reserve && next.first + LEAF_OBJECTS > reserve) ? lowest : next;
+}
+
 /* Returns the hints to try before the lowest, or none. */
 static struct leaf leaf_preferred(slabd_cache *cache, uint32_t class, struct slabd_class_3 *use,
 				  struct leaf lowest)
@@ -252,7 +267,8 @@ static struct leaf leaf_preferred(slabd_cache *cache, uint32_t class, struct sla
 
 	if (cache->classes[class].size > KEPT_SIZE_MAX)
 		return leaf_of_warmest(&cache->view, class);
-	apart = refill_is_busy(use) ? leaf_choose_apart(cache, use, lowest) : lowest;
+	apart = refill_is_busy(use) ? leaf_choose_apart(cache, use, lowest)
+				    : leaf_past_a_refill(&cache->view, class, lowest);
 	return apart.first == lowest.first ? (struct leaf){ 0 } : apart;
 }
 

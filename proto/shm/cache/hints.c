@@ -175,6 +175,11 @@ uint64_t hints_doubt(const struct view *view, uint32_t first)
 	return doubt_raise(&view->hints[0][first / LEAF_OBJECTS]);
 }
 
+bool hints_are_doubted(const struct view *view, uint32_t first)
+{
+	return word_peek(&view->hints[0][first / LEAF_OBJECTS]) & DOUBT;
+}
+
 void hints_clear(const struct view *view, struct leaf tried, uint64_t doubted)
 {
 	const uint32_t opened = view->opened;

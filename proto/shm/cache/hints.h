@@ -77,6 +77,8 @@ void hints_add(const struct view *view, uint32_t number, uint32_t bits);
 /* For a taker, before it looks at the words. Afterwards it clears the bits that it has tried. */
 uint64_t hints_doubt(const struct view *view, uint32_t first);
 void hints_clear(const struct view *view, struct leaf tried, uint64_t doubted);
+/* Whether somebody is between those two steps, or has died there. */
+bool hints_are_doubted(const struct view *view, uint32_t first);
 /* Clears those of these bits whose objects are not available. */
 void hints_correct(const struct view *view, struct leaf leaf);
 void hints_correct_slab(const struct view *view, uint32_t slab);
