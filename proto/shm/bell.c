@@ -21,13 +21,15 @@ int bell_event_fd_make(void)
  */
 void bell_wake_sleepers(struct bell *bell)
 {
-	long woken;
+	long woken, earlier;
 
 	if (!(atomic_load(&bell->sleepers) & 1))
 		return;
 	woken = syscall(SYS_futex, &bell->sleepers, FUTEX_WAKE_OP, INT_MAX, 0L, &bell->sleepers,
 			FUTEX_OP(FUTEX_OP_ADD, 1, FUTEX_OP_CMP_EQ, 0));
-	atomic_store_explicit(&bell->last_woken, MAX(woken, 0), memory_order_relaxed);
+	earlier = atomic_load(&bell->last_woken);
+	atomic_store_explicit(&bell->last_woken, MAX(woken, earlier * 255 / 256),
+			      memory_order_relaxed);
 }
 
 bool bell_event_signal(const struct kept_fd *event)

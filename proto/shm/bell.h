@@ -41,7 +41,7 @@ struct bell {
 
 	/* Futexes. Each kind has its own, since a wake-up goes through all who sleep on one. */
 	_Atomic uint32_t calls[CREW_KINDS];
-	_Atomic uint32_t last_woken;	  /* how many sleepers the last ring woke */
+	_Atomic uint32_t last_woken;	  /* about the most sleepers that a recent ring woke */
 	_Atomic int64_t standby_until_us; /* 0 if there is none */
 	_Atomic uint64_t told; /* a poller has been woken for each message before this position */
 };

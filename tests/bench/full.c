@@ -53,9 +53,13 @@ static pid_t waiter_start(void)
 
 static double release_to_waiter(void)
 {
-	const pid_t waiter = waiter_start();
 	int64_t released;
+	pid_t waiter;
 
+	/* This waits for the sweep after the last waiter, as the next one's attach would. */
+	check(slabd_call(daemon_link, "io.slabd.GetQueue", "{\"name\":\"full\",\"queue\":\"q\"}",
+			 NULL));
+	waiter = waiter_start();
 	usleep(10000);
 	released = now_us();
 	check(slabd_release(cache, held.handle));

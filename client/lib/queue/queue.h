@@ -55,7 +55,6 @@ struct slabd_queue {
 					  stream */
 	_Atomic bool is_warm;	       /* its last wait ended with a message */
 	_Atomic int64_t nap_us;	       /* of a subscriber in a crowd */
-	_Atomic int32_t waits_without_nap;
 	struct spin_backoff {
 		_Atomic int32_t waits_left, period;
 	} backoffs[DIRECTIONS];

@@ -21,8 +21,7 @@
 #define WAKE_UP_COST_US 16
 #define CROWD_NAP_MIN_US 200
 #define NAPS_A_RUSH 3
-#define NAP_SHRINKAGE 32
-#define WAITS_AFTER_A_NAP_IN_VAIN 64
+#define NAP_SHRINKAGE 256
 #define BACKOFF_WAITS_MAX 1023
 /* A receiver that waits for the end spends no more than this part of its time on looking. */
 #define PAUSES_A_SCAN 50
@@ -319,9 +318,7 @@ static void crowd_consider_nap(slabd_queue *queue, const struct queue_wait *wait
 		return;
 	if (!cpus)
 		cpus = get_nprocs();
-	if (queue->waits_without_nap > 0)
-		queue->waits_without_nap--;
-	else if (now_us() - wait->started_us < NAPS_A_RUSH * round_us / cpus)
+	if (now_us() - wait->started_us < NAPS_A_RUSH * round_us / cpus)
 		queue->nap_us = round_us / cpus;
 }
 
@@ -333,12 +330,7 @@ static int crowd_nap(slabd_queue *queue, int64_t nap_us)
 	queue_ring_other_side(queue, RECEIVING);
 	if (futex_wait_cancellably(&never_woken, 0, nap_us) == -EINTR)
 		return fail_interrupted(queue);
-	if (queue_has_messages(queue, 2)) {
-		queue->nap_us = nap_us - nap_us / NAP_SHRINKAGE;
-	} else {
-		queue->nap_us = 0;
-		queue->waits_without_nap = WAITS_AFTER_A_NAP_IN_VAIN;
-	}
+	queue->nap_us = queue_has_messages(queue, 1) ? nap_us - nap_us / NAP_SHRINKAGE : 0;
 	return 0;
 }
 
