@@ -190,11 +190,12 @@ def test_a_sink_that_has_waited_for_its_reader_starts_from_then(launch):
 
 def test_the_consumer_outlives_its_producers(launch):
     source = launch(f"slabdsrc stream=s ! {WATCH}")
-    for _ in range(3):
+    for run in range(3):
         sink = launch(f"{LIVE} ! slabdsink stream=s")
-        eventually(lambda: "New clock" in sink.said())
+        eventually(lambda: sum("discont" in flags for _, _, flags in source.buffers()) > run)
         source.await_buffers(20)
         sink.kill()
+        sink.wait()
     source.interrupt()
     seen = source.buffers()
     restarts = [(earlier, later) for earlier, later in zip(seen, seen[1:]) if later[1] < earlier[1]]
