@@ -228,6 +228,10 @@ static void positions_pass_two_to_the_31st_and_32nd(void **state)
 
 				EVENTUALLY(queue_count(name, "redeliveries") > (int64_t)next / 30);
 				child_kill(child);
+				/* The sweep counts a repeat before it sets that aside. */
+				EVENTUALLY(backlog_is_pending(
+						   &queue->view.header->aside[ASIDE_REPEAT]) &&
+					   slabd_queue_count(queue) == 30);
 			}
 			for (const uint64_t end = next + ARRAY_SIZE(objects); next < end;) {
 				const int count = slabd_receive_bulk(queue, 0, messages,
