@@ -405,8 +405,7 @@ static gboolean sink_set_caps(GstBaseSink *base, GstCaps *caps)
 	sink->caps_text = gst_caps_to_string(plain);
 	sink->caps_number = 0;
 	gst_video_info_init(&sink->video);
-	return !gst_structure_has_name(gst_caps_get_structure(caps, 0), "video/x-raw") ||
-	       gst_video_info_from_caps(&sink->video, caps);
+	return !caps_are(caps, "video/x-raw") || gst_video_info_from_caps(&sink->video, caps);
 }
 
 /* Some elements take the allocator only if a pool's size comes with it. */
@@ -421,9 +420,7 @@ static gboolean sink_propose_allocation(GstBaseSink *base, GstQuery *query)
 		gst_query_add_allocation_param(query, GST_ALLOCATOR(stream->attachment), NULL);
 	GST_OBJECT_UNLOCK(base);
 	gst_query_parse_allocation(query, &caps, NULL);
-	if (caps && gst_caps_is_fixed(caps) &&
-	    gst_structure_has_name(gst_caps_get_structure(caps, 0), "video/x-raw") &&
-	    gst_video_info_from_caps(&video, caps)) {
+	if (caps_are(caps, "video/x-raw") && gst_video_info_from_caps(&video, caps)) {
 		gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, NULL);
 		gst_query_add_allocation_pool(query, NULL, video.size, 0, 0);
 	}

@@ -111,12 +111,6 @@ static gboolean source_fetch_caps(GstSlabdSrc *source, guint64 number)
 	return source->fetched_number == number;
 }
 
-static gboolean caps_are(const GstCaps *caps, const char *name)
-{
-	return caps && gst_caps_is_fixed(caps) &&
-	       gst_structure_has_name(gst_caps_get_structure(caps, 0), name);
-}
-
 static gboolean source_adopt_caps(GstSlabdSrc *source)
 {
 	GstCaps *caps = source->fetched;

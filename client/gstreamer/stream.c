@@ -298,3 +298,9 @@ GstClockTimeDiff stream_origin(struct stream *stream)
 		stream->clock_offset = offset;
 	return (GstClockTimeDiff)gst_element_get_base_time(stream->element) + stream->clock_offset;
 }
+
+gboolean caps_are(const GstCaps *caps, const char *name)
+{
+	return caps && gst_caps_is_fixed(caps) &&
+	       gst_structure_has_name(gst_caps_get_structure(caps, 0), name);
+}

@@ -54,3 +54,6 @@ gboolean stream_wait(struct stream *stream, int fd, int timeout_ms);
 void stream_count_copy(struct stream *stream);
 /* The monotonic time at which the element's running time was 0. */
 GstClockTimeDiff stream_origin(struct stream *stream);
+
+/* Whether there are caps, and they are fixed and of that media type. */
+gboolean caps_are(const GstCaps *caps, const char *name);
